@@ -1,0 +1,44 @@
+"""Swarm optimisation on JAX, thousands of independent trials at once."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package, and `jaxswarm --help`, do not wait for JAX.
+_HOMES = {
+    "api.minimize": ["minimize"],
+    "api.optimizer": ["Optimizer"],
+    "api.result": ["Interrupted", "Result"],
+    "api.scipy": ["scipy_method"],
+    "core.box": ["Box"],
+    "core.protocol": ["Method", "step"],
+    "core.scores": ["Scores"],
+    "methods.aio.method": ["AIO"],
+    "methods.annealed.method": ["AnnealedPSO"],
+    "methods.cma": ["CMA"],
+    "methods.de": ["DE"],
+    "methods.pso": ["PSO"],
+    "problems.constraints": ["Constraint"],
+    "problems.external": ["external"],
+    "problems.variables": ["Choice", "Int", "Real"],
+}
+_MODULES = {"benchmarks": "problems.benchmarks"}
+_NAMES = {name: home for home, names in _HOMES.items() for name in names}
+
+__all__ = sorted([*_NAMES, *_MODULES])  # noqa: PLE0605
+
+if TYPE_CHECKING:
+    from jaxswarm.api.minimize import minimize as minimize
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"jaxswarm.{_MODULES[name]}")
+    if name in _NAMES:
+        return getattr(import_module(f"jaxswarm.{_NAMES[name]}"), name)
+    raise AttributeError(f"module 'jaxswarm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

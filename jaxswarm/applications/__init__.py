@@ -1,0 +1,1 @@
+"""Parameter estimation, clustering, feature selection and projection."""

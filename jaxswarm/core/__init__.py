@@ -1,0 +1,1 @@
+"""The method protocol, the one step, random numbers and the ordering of scores."""

@@ -1,0 +1,1 @@
+"""The loop that runs any method: counts, stop rules, tiles, devices and checkpoints."""

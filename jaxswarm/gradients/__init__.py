@@ -1,0 +1,1 @@
+"""Polish, hybrids and derivatives of the minimum."""

@@ -1,0 +1,1 @@
+"""Spaces, objectives, constraints and benchmark functions."""

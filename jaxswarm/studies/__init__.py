@@ -1,0 +1,1 @@
+"""Comparisons over many trials, with their store, statistics, plots and reports."""
