@@ -21,6 +21,7 @@ _HOMES = {
     "methods.pso": ["PSO"],
     "problems.constraints": ["Constraint"],
     "problems.external": ["external"],
+    "problems.problem": ["Problem"],
     "problems.variables": ["Choice", "Int", "Real"],
 }
 _MODULES = {"benchmarks": "problems.benchmarks"}
