@@ -4,9 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -36,27 +33,3 @@ class Problem:
     def dim(self) -> int:
         """The number of scalar variables."""
         return len(self.space)
-
-
-def as_point(x: Any, dim: int) -> tuple[Any, Any]:
-    """Return x as floats, with its array library: NumPy points keep float64 whatever JAX's setting is."""
-    xp = np if isinstance(x, np.ndarray) else jnp
-    if isinstance(x, list | tuple) and all(isinstance(entry, int | float | np.number) for entry in x):
-        xp = np
-    x = xp.asarray(x)
-    if x.shape[-1:] != (dim,):
-        raise ValueError(f"Got a point of shape {x.shape}, expected ({dim},). Pass dim= to get another dimension.")
-    return (x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)), xp
-
-
-def transform(matrix: np.ndarray, x: Any) -> Any:
-    """Multiply a point, or rows of points, by a matrix."""
-    columns = matrix.T.astype(x.dtype)
-    # A GPU would otherwise round float32 products to three digits.
-    return x @ columns if isinstance(x, np.ndarray) else jnp.matmul(x, columns, precision="highest")
-
-
-def safe_sqrt(xp: Any, value: Any) -> Any:
-    """A square root whose gradient at zero is zero, not NaN."""
-    zero = value == 0
-    return xp.where(zero, 0, xp.sqrt(xp.where(zero, 1, value)))
