@@ -1,0 +1,44 @@
+"""The flat box that methods search."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.layout import clamp
+from jaxswarm.core.pytree import pytree
+
+
+@pytree
+class Box:
+    """Limits per dimension. `discrete` marks the coordinates that are rounded before the objective sees them."""
+
+    low: Array
+    high: Array
+    discrete: Array | None = None
+
+    @property
+    def dim(self) -> int:
+        return self.low.shape[0]
+
+    @property
+    def width(self) -> Array:
+        return self.high - self.low
+
+    @property
+    def columns(self) -> "Box":
+        """The same box, shaped for arrays that hold one point in each column."""
+        return Box(self.low[:, None], self.high[:, None])
+
+    def clip(self, points: Array) -> Array:
+        return clamp(points, self.low, self.high)
+
+    def at(self, shares: Array) -> Array:
+        """The points that lie the given shares of the way across."""
+        return self.clip(self.low + shares * self.width)
+
+    def travel(self, start: Array, step: Array) -> tuple[Array, Array]:
+        """Take a step. A coordinate that would leave goes halfway to the wall instead, and is marked as blocked."""
+        end = start + step
+        wall = self.clip(end)
+        blocked = wall != end
+        # Adding half of the gap to the wall, not to the start, cannot round to a point outside.
+        return jnp.where(blocked, wall + 0.5 * (start - wall), end), blocked

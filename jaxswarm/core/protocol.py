@@ -1,0 +1,171 @@
+"""What a method must provide, and the one step that drives it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.pytree import checked, pytree
+from jaxswarm.core.scores import Scores
+
+
+class Evaluate(Protocol):
+    """Score a batch and enter it in `books`. Rows that are not live, or past the budget, come back as failures."""
+
+    def __call__(self, books: Any, points: Array, live: Array, gradient: bool = False) -> tuple[Any, Scores]: ...
+
+
+class Method:
+    """A search method: a frozen dataclass, registered as a pytree, of pure functions written for one trial.
+
+    A subclass needs `particles`, `init`, `ask` and `tell`. It never calls the objective.
+    """
+
+    stays_inside: ClassVar[bool] = False  # True spares the engine from clipping what `ask` returns.
+    uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
+
+    @property
+    def turns(self) -> int:
+        """How many batches one iteration scores."""
+        return 1
+
+    def prepared(self, dim: int) -> Self:
+        """This method with its settings checked, and those that depend on the dimension filled in."""
+        return checked(self)
+
+    def first_batch(self, given: int) -> int:
+        """How many scored points `init` takes, when `given` guesses or points of an earlier stage are at hand."""
+        return self.particles  # type: ignore[attr-defined]
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> Any:
+        """The first state, from a scored batch. `budget` is the number of evaluations that are left."""
+        raise NotImplementedError(f"{type(self).__name__} must define init(key, box, budget, points, scores).")
+
+    def ask(self, state: Any, turn: Array) -> tuple[Array, Array]:
+        """Points as rows, and a mask of the rows that count."""
+        raise NotImplementedError(f"{type(self).__name__} must define ask(state, turn).")
+
+    def score(
+        self, state: Any, points: Array, live: Array, books: Any, evaluate: Evaluate
+    ) -> tuple[Any, Array, Scores]:
+        """Have a batch scored. A hybrid overrides this to improve the points on their way to `tell`."""
+        books, scores = evaluate(books, points, live, self.uses_gradient)
+        return books, points, scores
+
+    def tell(self, state: Any, turn: Array, points: Array, scores: Scores) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define tell(state, turn, points, scores).")
+
+    def move(self, state: Any) -> Any:
+        """Finish an iteration, after its last turn."""
+        return state
+
+    def done(self, state: Any) -> Array:
+        return jnp.zeros((), bool)
+
+    def population(self, state: Any) -> tuple[Array, Scores] | None:
+        """Good points, as rows, with their scores: the places from which a later stage may start."""
+        return None
+
+    def diagnostics(self, state: Any) -> dict[str, Array]:
+        return {}
+
+
+@pytree
+class Wrapped(Method):
+    """Passes everything on to `method`, and supplies the defaults where that is no subclass of `Method`."""
+
+    method: Any
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        return getattr(type(self.method), name, getattr(Method, name))(self.method, *arguments)
+
+    @property
+    def turns(self) -> int:
+        return getattr(self.method, "turns", 1)
+
+    def prepared(self, dim: int) -> Self:
+        return dataclasses.replace(checked(self), method=self._call("prepared", dim))
+
+    def first_batch(self, given: int) -> int:
+        return self._call("first_batch", given)
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> Any:
+        return self._call("init", key, box, budget, points, scores)
+
+    def ask(self, state: Any, turn: Array) -> tuple[Array, Array]:
+        return self._call("ask", state, turn)
+
+    def tell(self, state: Any, turn: Array, points: Array, scores: Scores) -> Any:
+        return self._call("tell", state, turn, points, scores)
+
+    def move(self, state: Any) -> Any:
+        return self._call("move", state)
+
+    def done(self, state: Any) -> Array:
+        return self._call("done", state)
+
+    def population(self, state: Any) -> tuple[Array, Scores] | None:
+        return self._call("population", state)
+
+    def diagnostics(self, state: Any) -> dict[str, Array]:
+        return self._call("diagnostics", state)
+
+
+def as_method(method: Any) -> Method:
+    """Accept any registered dataclass that has the protocol's functions."""
+    if isinstance(method, type):
+        raise TypeError(f"The method is the class {method.__name__}. Pass an instance: {method.__name__}().")
+    if not all(callable(getattr(method, name, None)) for name in ("init", "ask", "tell")):
+        raise TypeError(f"A method is a name or an object with init, ask and tell, but this is {method!r}.")
+    if not dataclasses.is_dataclass(method) or jax.tree_util.all_leaves([method]):
+        raise TypeError(f"{type(method).__name__} must be a frozen dataclass known to JAX. Decorate it with js.pytree.")
+    return method if isinstance(method, Method) else Wrapped(method)
+
+
+def iterate(method: Method, state: Any, books: Any, evaluate: Evaluate) -> tuple[Any, Any]:
+    """Take the turns, then move."""
+
+    def take_turn(turn: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, books = carry
+        books, points, scores = method.score(state, *method.ask(state, turn), books, evaluate)
+        return method.tell(state, turn, points, scores), books
+
+    if method.turns == 1:
+        state, books = take_turn(jnp.int32(0), (state, books))
+    else:
+        state, books = lax.fori_loop(0, method.turns, take_turn, (state, books))
+    return method.move(state), books
+
+
+def step(method: Method, state: Any, evaluate: Callable[[Array], Array | Scores]) -> Any:
+    """One iteration of `method`, for use under your own `lax.scan`. `evaluate` scores the rows of a batch."""
+
+    def score(books: None, points: Array, live: Array, gradient: bool = False) -> tuple[None, Scores]:
+        scores = evaluate(points)
+        if not isinstance(scores, Scores):
+            slopes = jax.grad(lambda rows: jnp.sum(evaluate(rows)))(points) if gradient else None  # type: ignore[arg-type]
+            scores = Scores.of(scores, gradient=slopes)
+        if scores.value.shape != live.shape:
+            raise ValueError(f"evaluate must return one value per row, shape {live.shape}, not {scores.value.shape}.")
+        return books, scores.only(live)
+
+    return iterate(as_method(method), state, None, score)[0]
+
+
+def describe(settings: Any) -> Any:
+    """A method's class and settings as plain data, fit for JSON."""
+    if dataclasses.is_dataclass(settings):
+        fields = {field.name: describe(getattr(settings, field.name)) for field in dataclasses.fields(settings)}
+        return {"class": type(settings).__name__, **fields}
+    if isinstance(settings, tuple | list):
+        return [describe(item) for item in settings]
+    if isinstance(settings, np.ndarray | np.generic | Array):
+        return np.asarray(settings).tolist()
+    if settings is None or isinstance(settings, bool | int | float | str):
+        return settings
+    return getattr(settings, "__qualname__", type(settings).__name__)

@@ -1,0 +1,93 @@
+"""Frozen dataclasses that JAX can carry, and the kinds of setting that a method can declare."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+
+
+def static(default: Any = dataclasses.MISSING) -> Any:
+    """A field that is part of the compiled program: changing it recompiles."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+def size(default: int | None, low: int = 1) -> Any:
+    """A whole-number setting that fixes array shapes."""
+    return dataclasses.field(default=default, metadata={"static": True, "low": low})
+
+
+def option(*choices: Any) -> Any:
+    """A setting with a few allowed values, of which the first is the default."""
+    return dataclasses.field(default=choices[0], metadata={"static": True, "choices": choices})
+
+
+def coefficient(default: Any, low: float = -math.inf, high: float = math.inf, shapes: tuple = ((),)) -> Any:
+    """A traced setting: it can be swept under `vmap`, and a new value is no recompile."""
+    return dataclasses.field(default=default, metadata={"range": (low, high), "shapes": shapes})
+
+
+@dataclass_transform(frozen_default=True)
+def pytree(cls: type[T]) -> type[T]:
+    """Make a class a frozen dataclass and register it with JAX."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+def select(condition: Any, chosen: T, otherwise: T) -> T:
+    """`jnp.where` over whole pytrees."""
+    return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no), chosen, otherwise)
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any leaf belongs to an enclosing `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def suggest(given: object, known: Iterable[str]) -> str:
+    """The end of an error message about an unknown name."""
+    names = list(known)
+    near = difflib.get_close_matches(str(given).lower(), names, n=1)
+    return (f"Did you mean {near[0]!r}? " if near else "") + f"The choices are {', '.join(map(repr, names))}."
+
+
+def whole_number(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+    """Return `value` as an int, or say why it will not do. Floats such as 1e5 are whole numbers."""
+    number = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
+    if isinstance(number, bool) or not isinstance(number, numbers.Real) or not float(number).is_integer():
+        raise ValueError(f"{name} must be a whole number, but it is {value!r}.")
+    if not low <= float(number) <= high:
+        limits = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
+        raise ValueError(f"{name} must be {limits}, but it is {value!r}.")
+    return int(number)  # type: ignore[call-overload]
+
+
+def checked(settings: Any) -> Any:
+    """Check the declared settings of a dataclass, and return it with its sizes as plain ints."""
+    sizes = {}
+    for field in dataclasses.fields(settings):
+        name, value, rule = f"{type(settings).__name__}'s {field.name}", getattr(settings, field.name), field.metadata
+        if value is None and field.default is None:
+            continue
+        if "low" in rule:
+            sizes[field.name] = whole_number(name, value, rule["low"])
+        elif "choices" in rule and value not in rule["choices"]:
+            raise ValueError(f"{name} cannot be {value!r}. The choices are {', '.join(map(repr, rule['choices']))}.")
+        elif "range" in rule and not is_traced(value):
+            _check_coefficient(name, value, *rule["range"], rule["shapes"])
+    return dataclasses.replace(settings, **sizes)
+
+
+def _check_coefficient(name: str, value: Any, low: float, high: float, shapes: tuple) -> None:
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or array.shape not in shapes:
+        forms = " or ".join("a number" if shape == () else f"numbers of shape {shape}" for shape in shapes)
+        raise ValueError(f"{name} must be {forms}, but it is {value!r}.")
+    if not np.all(np.isfinite(array) & (array >= low) & (array <= high)):
+        raise ValueError(f"{name} must be finite and between {low} and {high}, but it is {value!r}.")

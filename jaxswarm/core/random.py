@@ -1,0 +1,106 @@
+"""Random numbers from a keyed counter hash, which costs a small share of what Threefry does on a CPU."""
+
+import math
+import zlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxswarm.core.layout import computed_once
+from jaxswarm.core.pytree import pytree, static
+
+Shape = tuple[int, ...]
+GENERATORS = ("hash", "threefry")
+
+_GOLDEN = np.uint32(0x9E3779B9)
+
+
+def _mix(word: Array, key: Any = np.uint32(0)) -> Array:  # noqa: B008
+    """A 32-bit finaliser with Chris Wellons's low-bias multipliers, keyed between its two rounds."""
+    word = lax.mul(lax.bitwise_xor(word, _shift(word, 16)), np.uint32(0x7FEB352D))
+    word = lax.mul(lax.bitwise_xor(lax.bitwise_xor(word, _shift(word, 15)), key), np.uint32(0x846CA68B))
+    return lax.bitwise_xor(word, _shift(word, 16))
+
+
+def _shift(word: Array, bits: int) -> Array:
+    return lax.shift_right_logical(word, np.uint32(bits))
+
+
+def _whole(word: Array, dtype: DTypeLike) -> Array:
+    """Convert through int32, since vector units have no quick conversion from unsigned."""
+    return word.astype(jnp.int32).astype(dtype)
+
+
+@pytree
+class Random:
+    """A 64-bit key. Each draw has a name, and gives the same numbers until the key moves on with `next`."""
+
+    first: Array
+    second: Array
+    kind: str = static("hash")
+
+    @staticmethod
+    def of(key: Array, kind: str = "hash") -> "Random":
+        words = jax.random.key_data(key)
+        return Random(words[0], words[-1], kind)
+
+    @property
+    def key(self) -> Array:
+        """The same key, for use with `jax.random`."""
+        return jax.random.wrap_key_data(jnp.stack([self.first, self.second], axis=-1), impl="threefry2x32")
+
+    def fork(self, number: ArrayLike) -> "Random":
+        """An unrelated key for each number."""
+        if self.kind == "threefry":
+            return Random.of(jax.random.fold_in(self.key, number), self.kind)
+        first = self.first + _mix(self.second + _GOLDEN)
+        second = self.second + _mix(first + jnp.asarray(number).astype(jnp.uint32))
+        first = first + _mix(second, _GOLDEN)
+        return Random(*computed_once((first, second + _mix(first))))
+
+    def next(self) -> "Random":
+        if self.kind == "threefry":
+            return self.fork(0)
+        first = self.first + _mix(self.second + _GOLDEN)
+        return Random(first, self.second + _mix(first))
+
+    def _bits(self, name: str, shape: Shape) -> Array:
+        label = np.uint32(zlib.crc32(name.encode()))
+        if self.kind == "threefry":
+            # One flat draw compiles several times sooner than a shaped one.
+            return jax.random.bits(jax.random.fold_in(self.key, label), (math.prod(shape),), jnp.uint32).reshape(shape)
+        counter = jnp.broadcast_to(self.first + label, shape)
+        for axis in range(len(shape)):
+            stride = np.uint32(math.prod(shape[axis + 1 :]) * int(_GOLDEN) % 2**32)
+            counter = counter + lax.broadcasted_iota(jnp.uint32, shape, axis) * stride
+        return _mix(counter, self.second ^ label)
+
+    def uniform(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
+        """Uniform in the open interval (0, 1), at the full precision of `dtype`."""
+        bits = self._bits(name, shape)
+        if np.dtype(dtype).itemsize < 8:
+            return (_whole(_shift(bits, 9), dtype) + 0.5) * 2.0**-23
+        fine = _whole(_shift(self._bits(name + ", low bits", shape), 6), dtype)
+        return (_whole(_shift(bits, 6), dtype) * 2.0**26 + fine + 0.5) * 2.0**-52
+
+    def pair(self, name: str, shape: Shape, dtype: DTypeLike) -> tuple[Array, Array]:
+        """Two 16-bit uniforms for the price of one hash. They are too coarse for events rarer than about 1e-3."""
+        if self.kind == "threefry":
+            first, second = self.uniform(name, (2, *shape), dtype)
+            return first, second
+        bits = self._bits(name, shape)
+        high, low = _whole(_shift(bits, 16), dtype), _whole(bits & np.uint32(0xFFFF), dtype)
+        return (high + 0.5) * 2.0**-16, (low + 0.5) * 2.0**-16
+
+    def normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
+        """Standard normal, from 23 bits, which reach 5.3 standard deviations."""
+        return (math.sqrt(2) * lax.erf_inv(2 * self.uniform(name, shape, jnp.float32) - 1)).astype(dtype)
+
+    def index(self, name: str, shape: Shape, count: ArrayLike) -> Array:
+        """Whole numbers from 0 up to, but not including, `count`."""
+        drawn = (self.uniform(name, shape, jnp.float32) * jnp.asarray(count, jnp.float32)).astype(jnp.int32)
+        return jnp.minimum(drawn, jnp.asarray(count, jnp.int32) - 1)

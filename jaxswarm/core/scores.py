@@ -1,0 +1,112 @@
+"""The one ordering: feasible points by value, then infeasible ones by violation, then failures."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.pytree import pytree
+
+# Comparing all pairs vectorises and beats XLA's sort on small swarms, but grows with the square of their size.
+_MOST_PAIRWISE = 128
+
+
+@pytree
+class Scores:
+    """Values of points along the last axis. A failure has an infinite value and violation, and never a NaN.
+
+    `violation` is None without constraints. `gradient` has a row per point, for methods that ask for it.
+    """
+
+    value: Array
+    violation: Array | None = None
+    gradient: Array | None = None
+
+    @staticmethod
+    def of(value: Array, violation: Array | None = None, gradient: Array | None = None) -> "Scores":
+        """Turn raw results into scores: a NaN or either infinity is a failure."""
+        usable = jnp.isfinite(value) if violation is None else jnp.isfinite(value) & jnp.isfinite(violation)
+        return Scores(value, violation, gradient).only(usable)
+
+    def only(self, keep: ArrayLike) -> "Scores":
+        """Turn the other scores into failures."""
+        violation = None if self.violation is None else jnp.where(keep, self.violation, jnp.inf)
+        return Scores(jnp.where(keep, self.value, jnp.inf), violation, self.gradient)
+
+    def map(self, change: Any, *others: "Scores") -> "Scores":
+        """Apply an array function to values and violations alike. The gradient is dropped."""
+        return jax.tree.map(change, *(Scores(each.value, each.violation) for each in (self, *others)))
+
+    def take(self, index: ArrayLike) -> "Scores":
+        return self.map(lambda array: take(array, index, axis=-1))
+
+    def where(self, condition: ArrayLike, otherwise: "Scores") -> "Scores":
+        return self.map(lambda mine, theirs: jnp.where(condition, mine, theirs), otherwise)
+
+    @property
+    def failed(self) -> Array:
+        return self.value == jnp.inf
+
+    @property
+    def feasible(self) -> Array:
+        return ~self.failed if self.violation is None else self.violation == 0
+
+    @property
+    def feasible_value(self) -> Array:
+        """The value, or infinity for a point that is not feasible."""
+        return self.value if self.violation is None else jnp.where(self.feasible, self.value, jnp.inf)
+
+    def beats(self, other: "Scores") -> Array:
+        """Whether these come strictly before the others."""
+        lower = self.value < other.value
+        if self.violation is None or other.violation is None:
+            return lower
+        return (self.violation < other.violation) | ((self.violation == other.violation) & lower)
+
+    def argbest(self) -> Array:
+        """The index of the best point, the first of any that tie."""
+        value = self.value
+        if self.violation is not None:
+            value = jnp.where(self.violation == self.violation.min(-1, keepdims=True), value, jnp.inf)
+        return jax.lax.argmin(value, value.ndim - 1, jnp.int32)
+
+    def ranks(self) -> Array:
+        """Each point's place, from 0 for the best. Ties go by index."""
+        if self.value.shape[-1] > _MOST_PAIRWISE:
+            return jnp.argsort(self.order(), axis=-1).astype(jnp.int32)
+        index = jnp.arange(self.value.shape[-1], dtype=jnp.int32)
+        rival, own = self.map(lambda array: array[..., :, None]), self.map(lambda array: array[..., None, :])
+        ahead = jnp.where(index[:, None] < index, ~own.beats(rival), rival.beats(own))
+        return computed_once(ahead.sum(-2, dtype=jnp.int32))
+
+    def order(self) -> Array:
+        """The indices from best to worst."""
+        if self.value.shape[-1] > _MOST_PAIRWISE:
+            keys = (self.value,) if self.violation is None else (self.value, self.violation)
+            return jnp.lexsort(keys, axis=-1).astype(jnp.int32)
+        index = jnp.arange(self.value.shape[-1], dtype=jnp.int32)
+        placed = jnp.where(self.ranks()[..., :, None] == index, index[:, None], 0)
+        return computed_once(placed.sum(-2, dtype=jnp.int32))
+
+
+@pytree
+class Record:
+    """The best point seen so far, and its score."""
+
+    point: Array
+    score: Scores
+
+    @staticmethod
+    def of(points: Array, scores: Scores) -> "Record":
+        best = scores.argbest()
+        # Methods hold points as columns, so this transpose undoes theirs and no rows are ever laid out.
+        return Record(take(points.T, best, axis=1), scores.take(best))
+
+    def updated(self, points: Array, scores: Scores) -> tuple["Record", Array]:
+        """The record after a batch, and whether the batch strictly beat it."""
+        rival = Record.of(points, scores)
+        beaten = rival.score.beats(self.score)
+        return Record(jnp.where(beaten, rival.point, self.point), rival.score.where(beaten, self.score)), beaten
