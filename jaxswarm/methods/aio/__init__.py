@@ -1,0 +1,1 @@
+"""The Adaptive Intelligence Optimizer: two populations steered by learning automata."""

@@ -1,0 +1,50 @@
+"""Linear reward-penalty learning automata, one in each row."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.layout import computed_once
+from jaxswarm.core.pytree import pytree
+
+
+@pytree
+class Automata:
+    """Probabilities, (automata, actions), and the action that each automaton last chose."""
+
+    probabilities: Array
+    chosen: Array
+
+    @staticmethod
+    def undecided(count: int, actions: int, dtype: jnp.dtype) -> "Automata":
+        return Automata(jnp.full((count, actions), 1 / actions, dtype), jnp.zeros(count, jnp.int32))
+
+
+def choose(automata: Automata, uniform: Array) -> Automata:
+    """Draw an action for each automaton."""
+    probabilities = automata.probabilities
+    passed = jnp.cumsum(probabilities[:, :-1], axis=1) <= uniform[:, None]
+    return Automata(probabilities, computed_once(passed.sum(1, dtype=jnp.int32)))
+
+
+def reward(probabilities: Array, chosen: Array, rate: Array) -> Array:
+    """Move probability from the other actions to the chosen one."""
+    return (1 - rate) * probabilities + rate * _one_hot(chosen, probabilities)
+
+
+def penalise(probabilities: Array, chosen: Array, rate: Array) -> Array:
+    """Move probability from the chosen action to the others, in equal shares."""
+    return (1 - rate) * probabilities + rate * (1 - _one_hot(chosen, probabilities)) / (probabilities.shape[1] - 1)
+
+
+def learn(automata: Automata, won: Array, reward_rate: Array, penalty_rate: Array) -> Automata:
+    """Reward the automata that won, and penalise the rest."""
+    before, chosen = automata.probabilities, automata.chosen
+    if before.shape[1] == 1:
+        return automata
+    after = jnp.where(won[:, None], reward(before, chosen, reward_rate), penalise(before, chosen, penalty_rate))
+    return Automata(after, chosen)
+
+
+def _one_hot(chosen: Array, probabilities: Array) -> Array:
+    return jax.nn.one_hot(chosen, probabilities.shape[1], dtype=probabilities.dtype)

@@ -1,0 +1,231 @@
+"""One iteration of AIO: the automata choose, the sub-swarms take their turns, and the populations move."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Record, Scores
+from jaxswarm.methods.aio.automata import Automata, choose, learn
+from jaxswarm.methods.aio.operators import enumerate_, evolve, propagate
+from jaxswarm.methods.flight import Flight, Swarm, fly, scheduled, survey
+
+_PER_POPULATION = ((), (2,))
+_SLOW_PACE = 0.75  # In cycle 2, inertia falls at this share of its pace in cycle 1.
+
+
+@pytree
+class State:
+    populations: Swarm  # Every array has the populations as its leading axis.
+    context: Record  # g, all that the populations share.
+    grouping: Automata  # The TDR system: each dimension's choice of sub-swarm.
+    controller: Automata  # Each sub-swarm's choice of population.
+    candidates: Array  # What this iteration enumerates: the working positions and personal bests, as columns.
+    turn_scores: Scores  # (sub-swarms, candidates)
+    quick: Array  # The guards: which sub-swarms beat g in their turn.
+    spent: Array
+    budget: Array
+    box: Box
+    random: Random
+
+
+@pytree
+class AIO(Method):
+    """Mofrad's Adaptive Intelligence Optimizer.
+
+    `cognitive`, `social`, `max_velocity` and `elite_factor` take one number, or a pair with one for each population.
+
+    Attributes:
+        particles: The size of each population.
+        tdr_factor: The number of sub-swarms K, at most one for each dimension.
+        elite_factor: The share of particles that survive elimination.
+        inertia: w: a constant, a (w_max, w_min) pair, or two such pairs.
+        cognitive: c1.
+        social: c2.
+        max_velocity: The speed limit, as a share of each dimension's width.
+        reward: a, the automata's reward rate.
+        penalty: b, their penalty rate. 0 gives reward-inaction.
+        adaptation: The chance that adaptation takes a coordinate from an elite.
+        controller: Whether automata pick each sub-swarm's population. Without them both populations take every turn.
+        populations: 2, or 1 to see what the second is worth.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(50, low=2)
+    tdr_factor: int = size(5)
+    elite_factor: Any = coefficient(0.75, low=0, high=1, shapes=_PER_POPULATION)
+    inertia: Any = coefficient((0.9, 0.4), shapes=((), (2,), (2, 2)))
+    cognitive: Any = coefficient(1.49445, low=0, shapes=_PER_POPULATION)
+    social: Any = coefficient(1.49445, low=0, shapes=_PER_POPULATION)
+    max_velocity: Any = coefficient(0.2, low=0, shapes=_PER_POPULATION)
+    reward: Any = coefficient(0.1, low=0, high=1)
+    penalty: Any = coefficient(0.1, low=0, high=1)
+    adaptation: Any = coefficient(0.1, low=0, high=1)
+    controller: bool = option(True, False)
+    populations: int = option(2, 1)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+
+    @property
+    def turns(self) -> int:
+        return self.tdr_factor
+
+    @property
+    def _controlled(self) -> bool:
+        return self.controller and self.populations == 2
+
+    def prepared(self, dim: int) -> Self:
+        method = checked(self)
+        return replace(method, tdr_factor=min(method.tdr_factor, dim))
+
+    def first_batch(self, given: int) -> int:
+        return self.populations * self.particles
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        dtype, groups, random = points.dtype, min(self.tdr_factor, box.dim), Random.of(key, self.rng)
+        context = Record.of(points, scores)
+        split = jax.tree.map(lambda rows: rows.reshape(self.populations, -1, *rows.shape[1:]), (points, scores))
+        everyone = jnp.arange(self.populations)
+
+        def take_off(swarm: Swarm, population: Array) -> Swarm:
+            flight = self._flight(population, jnp.zeros((), dtype))
+            return fly(swarm, context.point[:, None], flight, box, random.fork(population))
+
+        populations = jax.vmap(take_off)(jax.vmap(Swarm.at_rest)(*split), everyone)
+        rows = (1 if self._controlled else self.populations) * (1 if groups == 1 else 2) * self.particles
+        state = State(
+            populations=populations,
+            context=context,
+            grouping=Automata.undecided(box.dim, groups, dtype),
+            controller=Automata.undecided(groups, 2 if self._controlled else 1, dtype),
+            candidates=jnp.zeros((box.dim, rows), dtype),
+            turn_scores=scores.map(lambda array: jnp.full((groups, rows), jnp.inf, array.dtype)),
+            quick=jnp.zeros(groups, bool),
+            spent=jnp.zeros((), jnp.int32),
+            budget=jnp.maximum(jnp.asarray(budget, dtype), 1),
+            box=box,
+            random=random,
+        )
+        return self._choose(state)
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        own = state.grouping.chosen == turn
+        points = enumerate_(state.candidates, state.context.point, own).T
+        return points, jnp.full(points.shape[0], own.any())  # A sub-swarm without dimensions spends nothing.
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        context, beaten = state.context.updated(points, scores)
+        now = jnp.arange(state.quick.shape[0]) == turn
+        spent = state.spent + points.shape[0] * (state.grouping.chosen == turn).any().astype(jnp.int32)
+        turn_scores, quick = scores.where(now[:, None], state.turn_scores), jnp.where(now, beaten, state.quick)
+        return replace(state, context=context, turn_scores=turn_scores, quick=quick, spent=spent)
+
+    def move(self, state: State) -> State:
+        if self._controlled:
+            population = state.controller.chosen
+            moved = self._work(state, self._working(state), state.turn_scores, population, state.random)
+            populations = _write_back(state.populations, moved, *self._second(state))
+        else:
+            scores = state.turn_scores.map(lambda array: array.reshape(len(array), self.populations, -1))
+
+            def work(swarm: Swarm, scores: Scores, population: Array) -> Swarm:
+                everywhere = jnp.full(state.quick.shape, population)
+                return self._work(state, swarm, scores, everywhere, state.random.fork(population))
+
+            populations = jax.vmap(work, (0, 1, 0))(state.populations, scores, jnp.arange(self.populations))
+        return self._choose(self._learn(replace(state, populations=populations)))
+
+    def _work(self, state: State, swarm: Swarm, scores: Scores, population: Array, random: Random) -> Swarm:
+        """Propagate, adapt, eliminate and concentrate. `population` says whose coefficients each sub-swarm uses."""
+        group, count, dtype = state.grouping.chosen, self.particles, swarm.position.dtype
+        if state.quick.shape[0] == 1:  # With one sub-swarm the context plays no part, so old scores hold.
+            swarm = swarm.remember(scores.beats(swarm.scores)[0], scores.map(lambda array: array[0]))
+            bests = swarm.scores.map(lambda array: array[None])
+        else:
+            moved, remembered = scores.map(lambda a: a[:, :count]), scores.map(lambda a: a[:, count:])
+            swarm, bests = propagate(swarm, moved, remembered, group)
+        quick = take(state.quick, group)[:, None]
+        progress = jnp.minimum(state.spent / state.budget, 1)
+        flight = self._flight(take(population, group)[:, None], jnp.where(quick, progress, _SLOW_PACE * progress))
+        chance = jnp.where(quick, 0, self.adaptation)
+        elite_factor = _of(self.elite_factor, population, dtype)[..., None]
+        return evolve(swarm, bests, group, chance, elite_factor, state.context.point, flight, state.box, random)
+
+    def _flight(self, population: Array, progress: Array) -> Flight:
+        dtype = progress.dtype
+        ends = jnp.asarray(self.inertia, dtype)
+        inertia = scheduled(take(ends, population) if ends.ndim == 2 else ends, progress)
+        cognitive, social, limit = (_of(c, population, dtype) for c in (self.cognitive, self.social, self.max_velocity))
+        return Flight(inertia, cognitive, social, -limit, limit)
+
+    def _learn(self, state: State) -> State:
+        """Beating g rewards a sub-swarm's automaton and those of its dimensions. An empty one learns nothing."""
+        group = state.grouping.chosen
+        grouping = learn(state.grouping, take(state.quick, group), self.reward, self.penalty)
+        taught = learn(state.controller, state.quick, self.reward, self.penalty).probabilities
+        probabilities = jnp.where(_took_part(state)[:, None], taught, state.controller.probabilities)
+        return replace(state, grouping=grouping, controller=replace(state.controller, probabilities=probabilities))
+
+    def _choose(self, state: State) -> State:
+        """The TDR system and the controller set up the next iteration."""
+        random, dtype = state.random.next(), state.candidates.dtype
+        grouping = choose(state.grouping, random.uniform("grouping", (state.box.dim,), dtype))
+        controller = choose(state.controller, random.uniform("controller", state.quick.shape, dtype))
+        state = replace(state, grouping=grouping, controller=controller, random=random)
+        swarms = [self._working(state)] if self._controlled else _unstack(state.populations)
+        parts = [(swarm.position,) if state.quick.shape[0] == 1 else (swarm.position, swarm.best) for swarm in swarms]
+        return replace(state, candidates=jnp.concatenate([array for part in parts for array in part], axis=1))
+
+    def _second(self, state: State) -> tuple[Array, Array]:
+        """Whether each dimension, and the first sub-swarm, works with the second population."""
+        second = state.controller.chosen == 1
+        return computed_once(take(second, state.grouping.chosen))[:, None], second[0]
+
+    def _working(self, state: State) -> Swarm:
+        first, second = _unstack(state.populations)
+        return _either(*self._second(state), second, first)
+
+    def population(self, state: State) -> tuple[Array, Scores]:
+        """With several sub-swarms a personal best is never scored as a whole point, so it comes as a failure."""
+        points = jnp.concatenate(list(state.populations.best), axis=1).T
+        return points, state.populations.scores.map(jnp.ravel).only(state.quick.shape[0] == 1)
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        return survey(jnp.concatenate(list(state.populations.position), axis=1), state.box) | {
+            "grouping": state.grouping.probabilities,
+            "controller": state.controller.probabilities,
+            "quick_share": state.quick.mean(dtype=state.budget.dtype),
+        }
+
+
+def _of(coefficient: Any, population: Array, dtype: jnp.dtype) -> Array:
+    values = jnp.asarray(coefficient, dtype)
+    return values if values.ndim == 0 else take(values, population)
+
+
+def _took_part(state: State) -> Array:
+    return (state.grouping.chosen[:, None] == jnp.arange(state.quick.shape[0])).any(0)
+
+
+def _unstack(populations: Swarm) -> list[Swarm]:
+    return [jax.tree.map(lambda array, i=i: array[i], populations) for i in range(len(populations.position))]
+
+
+def _either(by_dimension: Array, whole: Array, chosen: Swarm, otherwise: Swarm) -> Swarm:
+    """Choose coordinates dimension by dimension. Stored scores matter only with one sub-swarm, and go as a whole."""
+    arrays = ((swarm.position, swarm.velocity, swarm.best) for swarm in (chosen, otherwise))
+    return Swarm(*select(by_dimension, *arrays), chosen.scores.where(whole, otherwise.scores))
+
+
+def _write_back(populations: Swarm, moved: Swarm, by_dimension: Array, whole: Array) -> Swarm:
+    """Return each dimension to its own population with a select, since a `stack` here would not vectorise."""
+    second = jnp.array([False, True])
+    return _either(by_dimension == second[:, None, None], whole == second[:, None], computed_once(moved), populations)

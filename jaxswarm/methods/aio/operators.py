@@ -1,0 +1,102 @@
+"""The five operators of a Slow Intelligence System.
+
+Sub-swarms own separate coordinates, so all but enumeration are done once for every dimension after the last turn.
+`group` gives each dimension's sub-swarm, through which it looks up that sub-swarm's scores, ranks and donors.
+"""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.random import Random
+from jaxswarm.core.scores import Scores
+from jaxswarm.methods.flight import Flight, Swarm, fly
+
+SHORTEST_JUMP, LONGEST_JUMP = 0.001, 0.5
+
+
+@pytree
+class Elites:
+    """Who is eliminated in each sub-swarm, and three random elites for each particle: (sub-swarms, particles)."""
+
+    eliminated: Array
+    donors: tuple[Array, Array, Array]
+
+
+def enumerate_(candidates: Array, context: Array, own: Array) -> Array:
+    """Enumeration: write a sub-swarm's own coordinates of each candidate into the context vector."""
+    return jnp.where(own[:, None], candidates, context[:, None])
+
+
+def propagate(swarm: Swarm, moved: Scores, remembered: Scores, group: Array) -> tuple[Swarm, Scores]:
+    """Propagation: a position that scored better in context replaces the personal best on those coordinates."""
+    better = moved.beats(remembered)
+    best = jnp.where(_by_dimension(better, group), swarm.position, swarm.best)
+    return replace(swarm, best=computed_once(best)), moved.where(better, remembered)
+
+
+def eliminate(scores: Scores, elite_factor: Array, random: Random) -> Elites:
+    """Elimination: rank by personal best, and keep the top share."""
+    shape = scores.value.shape
+    # The margin keeps a product such as 0.6 * 50 from rounding up past a whole number.
+    count = jnp.maximum(jnp.ceil(elite_factor * shape[1] - 1e-3), 1).astype(jnp.int32)
+    order = scores.order()
+    a, b, c = (_columns(order, random.index(f"elite {name}", shape, count)) for name in "abc")
+    return computed_once(Elites(scores.ranks() >= count, (a, b, c)))
+
+
+def adapt(swarm: Swarm, donated: Array, chance: Array, uniform: Array) -> Swarm:
+    """Adaptation: some coordinates of a position are taken from an elite's personal best."""
+    return replace(swarm, position=jnp.where(uniform < chance, donated, swarm.position))
+
+
+def concentrate(
+    swarm: Swarm, eliminated: Array, reborn: Array, context: Array, flight: Flight, box: Box, random: Random
+) -> Swarm:
+    """Concentration: elites fly towards the context vector, and the eliminated start again at rest."""
+    swarm = fly(swarm, context[:, None], flight, box, random)
+    position, velocity = jnp.where(eliminated, reborn, swarm.position), jnp.where(eliminated, 0, swarm.velocity)
+    return replace(swarm, position=position, velocity=velocity)
+
+
+def rebirth(a: Array, b: Array, c: Array, group: Array, groups: int, uniform: Array, box: Box, random: Random) -> Array:
+    """Even particles go to a + (b - c) / 2, odd ones to a with about one coordinate of the sub-swarm moved."""
+    shape = (groups, a.shape[1])
+    length, side = random.pair("jump", shape, a.dtype)
+    jump = jnp.where(side < 0.5, -LONGEST_JUMP, LONGEST_JUMP) * jnp.exp(jnp.log(SHORTEST_JUMP / LONGEST_JUMP) * length)
+    sizes = (group[:, None] == jnp.arange(groups)).sum(0).astype(a.dtype)
+    moved = uniform * _by_dimension(sizes, group)[:, None] < 1
+    jump = jnp.where(moved, _by_dimension(jump, group) * box.columns.width, 0)
+    return box.columns.travel(a, jnp.where(jnp.arange(shape[1]) % 2 == 0, 0.5 * (b - c), jump))[0]
+
+
+def evolve(
+    swarm: Swarm,
+    scores: Scores,
+    group: Array,
+    chance: Array,
+    elite_factor: Array,
+    context: Array,
+    flight: Flight,
+    box: Box,
+    random: Random,
+) -> Swarm:
+    """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle."""
+    elites = eliminate(scores, elite_factor, random)
+    a, b, c = (computed_once(_columns(swarm.best, take(donor, group))) for donor in elites.donors)
+    adapted, jumped = random.pair("coordinates", a.shape, a.dtype)
+    swarm = adapt(swarm, a, computed_once(chance), adapted)
+    reborn = rebirth(a, b, c, group, scores.value.shape[0], jumped, box, random)
+    return concentrate(swarm, _by_dimension(elites.eliminated, group), reborn, context, flight, box, random)
+
+
+def _by_dimension(by_sub_swarm: Array, group: Array) -> Array:
+    return computed_once(take(computed_once(by_sub_swarm), group))
+
+
+def _columns(array: Array, index: Array) -> Array:
+    return jnp.take_along_axis(array, index, axis=1, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,0 +1,1 @@
+"""The two-phase annealed particle swarm."""

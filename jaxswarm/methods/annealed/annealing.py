@@ -1,0 +1,44 @@
+"""Metropolis acceptance, and the two ways of cooling."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.layout import take
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.scores import Scores
+
+
+@pytree
+class Annealing:
+    """The temperature T, and the iteration of its phase at which it last halved."""
+
+    temperature: Array
+    halved_at: Array
+
+
+def accepts(new: Scores, old: Scores, temperature: Array, uniform: Array) -> Array:
+    """Steps 4, 5, 15 and 16. A rise is accepted only between feasible points."""
+    tolerated = new.value - old.value < -temperature * jnp.log(uniform)
+    return new.beats(old) | (new.feasible & old.feasible & tolerated)
+
+
+def first_temperature(scores: Scores) -> Array:
+    """Step 3: T = max f. Where that is not positive, the range of the values stands in for it."""
+    highest = jnp.where(scores.feasible, scores.value, -jnp.inf).max()
+    temperature = jnp.where(highest > 0, highest, highest - scores.feasible_value.min())
+    return jnp.where(scores.feasible.any(), temperature, 0)
+
+
+def halve(annealing: Annealing, iteration: Array, iterations: Array) -> Annealing:
+    """Steps 9 and 21: halve T once half of the iterations that remained at its last change have passed."""
+    due = 2 * (iteration - annealing.halved_at) >= iterations - annealing.halved_at
+    temperature = jnp.where(due, annealing.temperature / 2, annealing.temperature)
+    return Annealing(temperature, jnp.where(due, iteration, annealing.halved_at))
+
+
+def spread(scores: Scores) -> Array:
+    """The median of the feasible values less their minimum, which no constant added to the objective changes."""
+    count = scores.feasible.sum(dtype=jnp.int32)
+    places = jnp.stack([0 * count, jnp.maximum(count - 1, 0) // 2, count // 2])
+    lowest, below, above = scores.take(take(scores.order(), places)).value
+    return jnp.where(count > 0, ((below - lowest) + (above - lowest)) / 2, 0)

@@ -1,0 +1,219 @@
+"""The 21 steps of the annealed swarm. The phase is data, so each trial changes phase in its own time."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import coefficient, option, pytree, select, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Record, Scores
+from jaxswarm.methods.annealed.annealing import Annealing, accepts, first_temperature, halve, spread
+from jaxswarm.methods.annealed.neighbourhood import Guides, covering_period, update_guides
+from jaxswarm.methods.flight import Flight, Swarm, all_live, displace, fly, survey
+
+
+@pytree
+class Phase:
+    local: Array
+    iteration: Array  # Iterations finished in this phase.
+    iterations: Array  # maxIter
+    left: Array  # Iterations that the budget still allows, in both phases.
+
+
+@pytree
+class Stall:
+    lowest: Scores
+    iterations: Array
+
+
+@pytree
+class State:
+    swarm: Swarm
+    guides: Guides
+    record: Record  # Annealed bests can get worse; this cannot.
+    annealing: Annealing
+    phase: Phase
+    stall: Stall
+    kicks: Array
+    box: Box
+    random: Random
+
+
+@pytree
+class AnnealedPSO(Method):
+    """A particle swarm with Metropolis acceptance: a global phase, then a phase on growing neighbourhoods.
+
+    Attributes:
+        particles: popCount.
+        inertia: w.
+        cognitive: c1.
+        social: c2.
+        max_velocity: v_max in the global phase, as a share of each dimension's width.
+        min_velocity: v_min in the global phase. None means -v_max.
+        local_max_velocity: v_max in the local phase.
+        local_min_velocity: v_min in the local phase. None means -v_max.
+        global_share: The share of the budget for the global phase, which sets each phase's maxIter.
+        global_target: The θ below which the global phase ends early.
+        local_target: The θ below which the local phase, and so the run, ends early.
+        stall_iterations: Nc, the number of iterations without change after which particles are kicked.
+        stall_tolerance: δ, the largest change in the lowest personal best that counts as none.
+        kick_probability: The chance that a stall kicks each particle.
+        scatter: How far from the best point the local phase starts, as a share of each width.
+        neighbours: The first neiCount: how many places the ring reaches each way.
+        neighbour_period: updateNeiCount. None means the period that covers the swarm by the end.
+        cooling: "spread" follows the spread of the personal bests; "halving" is the source's schedule.
+        temperature: T at the start of a phase under "halving". None means max f.
+        temperature_scale: A factor on every temperature. 0 turns annealing off.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(50)
+    inertia: Any = coefficient(0.7298)
+    cognitive: Any = coefficient(1.49618, low=0)
+    social: Any = coefficient(1.49618, low=0)
+    max_velocity: Any = coefficient(0.2, low=0)
+    min_velocity: Any = coefficient(None, high=0)
+    local_max_velocity: Any = coefficient(0.05, low=0)
+    local_min_velocity: Any = coefficient(None, high=0)
+    global_share: Any = coefficient(0.5, low=0, high=1)
+    global_target: Any = coefficient(None)
+    local_target: Any = coefficient(None)
+    stall_iterations: Any = coefficient(10, low=1)
+    stall_tolerance: Any = coefficient(0.0, low=0)
+    kick_probability: Any = coefficient(0.2, low=0, high=1)
+    scatter: Any = coefficient(0.05, low=0, high=1)
+    neighbours: Any = coefficient(1, low=1)
+    neighbour_period: Any = coefficient(None, low=1)
+    cooling: str = option("spread", "halving")
+    temperature: Any = coefficient(None, low=0)
+    temperature_scale: Any = coefficient(1.0, low=0)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        """Steps 1 and 2. The batch that the engine has scored is the first iteration's."""
+        zero = jnp.int32(0)
+        total = 1 - (-jnp.asarray(budget, jnp.int32) // self.particles)
+        iterations = jnp.maximum(jnp.round(self.global_share * total).astype(jnp.int32), 1)
+        record = Record.of(points, scores)
+        state = State(
+            swarm=Swarm.at_rest(points, scores),
+            guides=Guides(points.T, scores),
+            record=record,
+            annealing=Annealing(jnp.zeros((), points.dtype), zero),
+            phase=Phase(jnp.zeros((), bool), zero, iterations, total),
+            stall=Stall(record.score, zero),
+            kicks=zero,
+            box=box,
+            random=Random.of(key, self.rng),
+        )
+        return self.move(self.tell(state, zero, points, scores))
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        """Steps 3 and 14."""
+        return all_live(state.swarm.position.T)
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        """Steps 4, 5 and 15 to 17. Bests and temperature start anew in the first iteration of a phase."""
+        anew, annealing = state.phase.iteration == 0, state.annealing
+        if self.cooling == "halving":
+            first = first_temperature(scores) if self.temperature is None else self.temperature
+            annealing = select(anew, Annealing(self.temperature_scale * first, jnp.int32(0)), annealing)
+        own, shared = state.random.uniform("acceptance", (2, self.particles), points.dtype)
+        swarm = replace(state.swarm, position=points.T)
+        swarm = swarm.remember(anew | accepts(scores, swarm.scores, annealing.temperature, own), scores)
+        shared = jnp.where(state.phase.local, shared, shared[0])  # One draw serves the whole swarm's gBest.
+        guides = update_guides(state.guides, swarm, self._reach(state.phase), annealing.temperature, shared, anew)
+        record, _ = state.record.updated(points, scores)
+        return replace(state, swarm=swarm, guides=guides, record=record, annealing=annealing)
+
+    def move(self, state: State) -> State:
+        """Steps 6 to 13 and 18 to 21."""
+        swarm, box, random = state.swarm, state.box, state.random
+        flight = self._flight(state.phase.local)
+        phase = replace(state.phase, iteration=state.phase.iteration + 1, left=state.phase.left - 1)
+        early, late = random.pair("kicks", swarm.position.shape, swarm.position.dtype)
+
+        standing = ~phase.local & (swarm.position == state.guides.position).all(0)
+        swarm = computed_once(_kick(swarm, standing, early, flight, box))  # Step 6.
+        swarm = fly(swarm, state.guides.position, flight, box, random)  # Steps 7 and 18.
+        stall, chosen = self._watch_stall(state)
+        swarm = _kick(swarm, chosen, late, flight, box)  # Steps 8 and 19.
+        annealing = self._cool(state.annealing, swarm.scores, phase)  # Steps 9 and 21.
+
+        ends = (phase.iteration >= phase.iterations) | _below(state.record, self.global_target)  # Steps 10 and 11.
+        ends = computed_once(ends & ~phase.local)
+        phase = select(ends, Phase(jnp.ones((), bool), jnp.int32(0), phase.left, phase.left), phase)  # Step 12.
+        position = jnp.where(ends, self._scattered(state.record, late, box), swarm.position)  # Step 13.
+        swarm = replace(swarm, position=position, velocity=jnp.where(ends, 0, swarm.velocity))
+        kicks = state.kicks + standing.sum(dtype=jnp.int32) + chosen.sum(dtype=jnp.int32)
+        return State(swarm, state.guides, state.record, annealing, phase, stall, kicks, box, random.next())
+
+    def done(self, state: State) -> Array:
+        """Step 21."""
+        return state.phase.local & _below(state.record, self.local_target)
+
+    def _flight(self, local: Array) -> Flight:
+        low = -self.max_velocity if self.min_velocity is None else self.min_velocity
+        local_low = -self.local_max_velocity if self.local_min_velocity is None else self.local_min_velocity
+        limits = select(local, (local_low, self.local_max_velocity), (low, self.max_velocity))
+        return Flight(self.inertia, self.cognitive, self.social, *limits)
+
+    def _reach(self, phase: Phase) -> Array:
+        """Step 20: neiCount. The global phase is the case where it covers the swarm."""
+        first, whole = jnp.asarray(self.neighbours).astype(jnp.int32), self.particles // 2
+        period = covering_period(first, self.particles, phase.iterations)
+        if self.neighbour_period is not None:
+            period = jnp.asarray(self.neighbour_period).astype(jnp.int32)
+        return jnp.where(phase.local, jnp.minimum(first + phase.iteration // period, whole), whole)
+
+    def _watch_stall(self, state: State) -> tuple[Stall, Array]:
+        """Count the iterations in which the lowest personal best stood still, and choose whom to kick."""
+        scores = state.swarm.scores
+        lowest = scores.take(scores.argbest())
+        changes = lowest.map(lambda new, old: jnp.abs(new - old) > self.stall_tolerance, state.stall.lowest)
+        changed = jnp.any(jnp.stack(jax.tree.leaves(changes))) | (state.phase.iteration == 0)
+        count = jnp.where(changed, 0, state.stall.iterations + 1)
+        stalled = count >= self.stall_iterations
+        lucky = state.random.uniform("stall", (self.particles,), jnp.float32) < self.kick_probability
+        return Stall(lowest, jnp.where(stalled, 0, count)), stalled & lucky
+
+    def _cool(self, annealing: Annealing, bests: Scores, phase: Phase) -> Annealing:
+        if self.cooling == "halving":
+            return halve(annealing, phase.iteration, phase.iterations)
+        dtype = annealing.temperature.dtype
+        share_left = jnp.maximum(1 - phase.iteration.astype(dtype) / jnp.maximum(phase.iterations, 1), 0)
+        return replace(annealing, temperature=self.temperature_scale * spread(bests) * share_left)
+
+    def _scattered(self, record: Record, uniform: Array, box: Box) -> Array:
+        """Points around the best one, the first of them exactly on it."""
+        reach = jnp.where(jnp.arange(self.particles) == 0, 0, self.scatter * box.columns.width)
+        return box.columns.travel(record.point[:, None], (2 * uniform - 1) * reach)[0]
+
+    def population(self, state: State) -> tuple[Array, Scores]:
+        return state.swarm.best.T, state.swarm.scores
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        return survey(state.swarm.position, state.box) | {
+            "phase": 1 + state.phase.local.astype(jnp.int32),
+            "temperature": state.annealing.temperature,
+            "neighbours": self._reach(state.phase),
+            "kicks": state.kicks,
+        }
+
+
+def _kick(swarm: Swarm, chosen: Array, uniform: Array, flight: Flight, box: Box) -> Swarm:
+    """p += vv, with vv uniform between the velocity limits."""
+    share = flight.min_velocity + uniform * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
+    return displace(swarm, jnp.where(computed_once(chosen), share * box.columns.width, 0), box)
+
+
+def _below(record: Record, target: Any) -> Array:
+    return jnp.zeros((), bool) if target is None else record.score.feasible_value < target

@@ -1,0 +1,98 @@
+"""Differential evolution, whose whole-vector steps follow narrow feasible regions."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import coefficient, option, pytree, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Scores
+from jaxswarm.methods.flight import all_live, scheduled, survey
+
+
+@pytree
+class State:
+    members: Array  # (dimensions, particles)
+    scores: Scores
+    box: Box
+    random: Random
+    iteration: Array
+    iterations: Array
+    first_slack: Array
+
+
+@pytree
+class DE(Method):
+    """Differential evolution, DE/rand/1/bin.
+
+    Attributes:
+        particles: The size of the population.
+        mutation: F, as a constant or as a (low, high) pair from which each child draws its own.
+        crossover: CR, the chance that a coordinate comes from the mutant. One coordinate always does.
+        relaxed_share: The share of the budget over which small violations count as none within the population.
+            Without that, a population stops wherever it first meets an equality constraint.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(50, low=4)
+    mutation: Any = coefficient((0.4, 0.9), low=0, high=2, shapes=((), (2,)))
+    crossover: Any = coefficient(0.9, low=0, high=1)
+    relaxed_share: Any = coefficient(0.5, low=0, high=1)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        iterations = jnp.asarray(budget, points.dtype) / self.particles
+        slack = jnp.zeros((), points.dtype)
+        if scores.violation is not None:
+            slack = jnp.nan_to_num(scores.violation[scores.order()[self.particles // 5]], posinf=0)
+        return State(points.T, scores, box, Random.of(key, self.rng), jnp.int32(0), iterations, slack)
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        members, random = state.members, state.random
+        dim, count = members.shape
+        base, plus, minus = computed_once([take(members, index, axis=1) for index in _three_others(random, count)])
+        weight = scheduled(self.mutation, random.uniform("mutation", (count,), members.dtype))
+        mutant, _ = state.box.columns.travel(base, computed_once(weight) * (plus - minus))
+        crossed = random.uniform("crossover", members.shape, jnp.float32) < self.crossover
+        crossed |= jnp.arange(dim)[:, None] == computed_once(random.index("sure coordinate", (count,), dim))
+        return all_live(computed_once(jnp.where(crossed, mutant, members)).T)
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        # A child that ties is kept, so the population can cross plateaus.
+        kept = computed_once(~self._relaxed(state, state.scores).beats(self._relaxed(state, scores)))
+        return replace(state, members=jnp.where(kept, points.T, state.members), scores=scores.where(kept, state.scores))
+
+    def _relaxed(self, state: State, scores: Scores) -> Scores:
+        """Takahama and Sakai's epsilon level: a slack that falls steeply to nothing."""
+        if scores.violation is None:
+            return scores
+        left = jnp.maximum(1 - state.iteration / jnp.maximum(self.relaxed_share * state.iterations, 1e-9), 0)
+        return Scores(scores.value, jnp.where(scores.violation <= state.first_slack * left**10, 0, scores.violation))
+
+    def move(self, state: State) -> State:
+        return replace(state, random=state.random.next(), iteration=state.iteration + 1)
+
+    def population(self, state: State) -> tuple[Array, Scores]:
+        return state.members.T, state.scores
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        return survey(state.members, state.box)
+
+
+def _three_others(random: Random, count: int) -> list[Array]:
+    """For each member, three different other members. Each draw skips over those before it."""
+    first = random.index("base", (count,), count - 1)
+    second = random.index("plus", (count,), count - 2)
+    second += second >= first
+    third = random.index("minus", (count,), count - 3)
+    third += third >= jnp.minimum(first, second)
+    third += third >= jnp.maximum(first, second)
+    own = jnp.arange(count, dtype=jnp.int32)
+    return computed_once([(own + 1 + offset) % count for offset in (first, second, third)])

@@ -1,0 +1,78 @@
+"""The swarm and its flight, shared by the particle methods. Arrays hold one particle in each column."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import clamp, computed_once
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.random import Random
+from jaxswarm.core.scores import Scores
+
+
+@pytree
+class Swarm:
+    """Positions, velocities and personal bests, each (dimensions, particles), and the scores of those bests."""
+
+    position: Array
+    velocity: Array
+    best: Array
+    scores: Scores
+
+    @staticmethod
+    def at_rest(points: Array, scores: Scores) -> "Swarm":
+        return Swarm(points.T, jnp.zeros_like(points.T), points.T, scores)
+
+    def remember(self, accepted: Array, scores: Scores) -> "Swarm":
+        """Make the accepted particles' positions their personal bests."""
+        accepted = computed_once(accepted)
+        best = jnp.where(accepted, self.position, self.best)
+        return replace(self, best=best, scores=scores.where(accepted, self.scores))
+
+
+@pytree
+class Flight:
+    """The coefficients of one move: w, c1, c2, and the velocity limits as shares of each dimension's width."""
+
+    inertia: ArrayLike
+    cognitive: ArrayLike
+    social: ArrayLike
+    min_velocity: ArrayLike
+    max_velocity: ArrayLike
+
+
+def fly(swarm: Swarm, guide: Array, flight: Flight, box: Box, random: Random) -> Swarm:
+    """v = w v + c1 r1 (pbest - x) + c2 r2 (guide - x), clamped, then x += v."""
+    position, width = swarm.position, box.columns.width
+    r1, r2 = random.pair("flight", position.shape, position.dtype)
+    guide, flight = computed_once((guide, flight))
+    pull = flight.cognitive * r1 * (swarm.best - position) + flight.social * r2 * (guide - position)
+    velocity = clamp(flight.inertia * swarm.velocity + pull, flight.min_velocity * width, flight.max_velocity * width)
+    velocity = computed_once(velocity)
+    return displace(replace(swarm, velocity=velocity), velocity, box)
+
+
+def displace(swarm: Swarm, step: Array, box: Box) -> Swarm:
+    """Move the particles. A coordinate that meets a wall loses its velocity, or the swarm would stick there."""
+    position, blocked = box.columns.travel(swarm.position, step)
+    return replace(swarm, position=position, velocity=jnp.where(blocked, 0, swarm.velocity))
+
+
+def scheduled(ends: Any, progress: Array) -> Array:
+    """A constant, or the value part of the way between a (first, last) pair on the last axis."""
+    ends = jnp.asarray(ends, progress.dtype)
+    return ends if ends.ndim == 0 else ends[..., 0] + progress * (ends[..., 1] - ends[..., 0])
+
+
+def survey(positions: Array, box: Box) -> dict[str, Array]:
+    """Positions as rows, and diversity: their mean distance from their centre, in a box whose diagonal is 1."""
+    shares = (positions - positions.mean(1, keepdims=True)) / jnp.where(box.width > 0, box.width, 1)[:, None]
+    return {"positions": positions.T, "diversity": jnp.sqrt((shares**2).mean(0)).mean()}
+
+
+def all_live(points: Array) -> tuple[Array, Array]:
+    return points, jnp.ones(points.shape[0], bool)
