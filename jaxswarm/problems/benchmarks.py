@@ -83,6 +83,11 @@ def bbob(function: int, dim: int = 30, instance: int = 1) -> Problem:
     return Problem(BBOB[fun.function - 1], fun, space, at.f_optimum.item(), at.x_optimum.copy(), instance=fun.instance)
 
 
+def is_benchmark(fun: Any) -> bool:
+    """Whether this is the `fun` of one of these problems."""
+    return isinstance(fun, _Moved | Function)
+
+
 def _classic(name: str, dim: int, instance: int, rotated: bool) -> Problem:
     formula, half_width, textbook = _CLASSIC[name]
     # NumPy promises that RandomState's stream never changes, so an instance is the same in every release.

@@ -1,0 +1,81 @@
+"""Constraints, and how far a point is from meeting them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """Requires `low <= fun(x, *args) <= high`, for one value or for each of an array of them.
+
+    Where the limits are equal, `fun` may miss them by `tolerance`.
+    """
+
+    fun: Callable[..., Any]
+    low: Any = -np.inf
+    high: Any = np.inf
+    tolerance: float = 1e-6
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.broadcast_arrays(np.asarray(self.low, float), np.asarray(self.high, float))
+        slack = np.where(low == high, self.tolerance, 0)
+        return low - slack, high + slack
+
+    def violation(self, values: Any, xp: Any) -> Any:
+        """The summed distance of one point's values from their limits. A value that is not finite gives NaN."""
+        low, high = self.limits()
+        if low.size > 1 and low.shape != values.shape:
+            raise ValueError(f"A constraint has limits of shape {low.shape}, but returns shape {values.shape}.")
+        excess = xp.maximum(xp.maximum(low - values, values - high), 0)
+        return xp.where(xp.isfinite(values), excess, xp.nan).sum()
+
+
+def as_constraints(given: Any) -> list[Constraint]:
+    """Check one constraint or a sequence of them, ours or SciPy's."""
+    items = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+    return [_checked(number, _adopted(item)) for number, item in enumerate(items)]
+
+
+@dataclass(frozen=True)
+class _WithoutArgs:
+    """SciPy's constraints do not take the objective's arguments. A class, unlike a closure, can go to a process."""
+
+    fun: Callable[..., Any]
+    args: tuple = ()
+
+    def __call__(self, x: Any, *_: Any) -> Any:
+        return self.fun(x, *self.args)
+
+
+def _times(x: Any, matrix: np.ndarray) -> Any:
+    return matrix @ x
+
+
+def _adopted(item: Any) -> Constraint:
+    if isinstance(item, Constraint):
+        return item
+    if isinstance(item, dict) and item.get("type") in ("eq", "ineq") and "fun" in item:
+        fun = _WithoutArgs(item["fun"], tuple(item.get("args", ())))
+        return Constraint(fun, low=0, high=0 if item["type"] == "eq" else np.inf)
+    if hasattr(item, "lb") and hasattr(item, "fun"):
+        return Constraint(_WithoutArgs(item.fun), item.lb, item.ub)
+    if hasattr(item, "lb") and hasattr(item, "A"):
+        matrix = item.A.toarray() if hasattr(item.A, "toarray") else np.asarray(item.A)
+        return Constraint(_WithoutArgs(_times, (matrix,)), item.lb, item.ub)
+    raise TypeError(f"A constraint must state its limits, as in js.Constraint(g, high=0), but this is {item!r}.")
+
+
+def _checked(number: int, constraint: Constraint) -> Constraint:
+    if not callable(constraint.fun):
+        raise TypeError(f"Constraint {number} needs a function, but it has {constraint.fun!r}.")
+    if not constraint.tolerance >= 0:
+        raise ValueError(f"The tolerance of constraint {number} cannot be negative, but it is {constraint.tolerance}.")
+    low, high = constraint.limits()
+    if not np.all(low <= high):
+        raise ValueError(f"Constraint {number} needs low <= high, but has {constraint.low} and {constraint.high}.")
+    if np.all(np.isinf(low) & np.isinf(high)):
+        raise ValueError(f"Constraint {number} has no finite limit. Give low=, high= or both.")
+    return constraint

@@ -1,0 +1,141 @@
+"""Objectives that JAX cannot trace: NumPy code and simulators, called from the host."""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxswarm.problems.constraints import Constraint
+from jaxswarm.problems.space import Space
+
+
+@dataclass(frozen=True)
+class External:
+    fun: Callable[..., Any]
+    vectorized: bool = False
+    executor: Executor | None = None
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.fun(*arguments, **keywords)
+
+
+def external(fun: Callable[..., Any], vectorized: bool = False, executor: Executor | None = None) -> External:
+    """Mark a function to be called as it is, with NumPy values, and never traced.
+
+    Args:
+        fun: Scores one point, or with `vectorized` returns one value for each row of its argument.
+        vectorized: Whether `fun` takes many points at once. In a structured space each variable gains a leading axis.
+        executor: A `concurrent.futures.Executor` over which the points of a batch are spread.
+    """
+    if not callable(fun):
+        raise TypeError(f"js.external needs a function, but it was given {fun!r}.")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor, but it is {executor!r}.")
+    return External(fun.fun if isinstance(fun, External) else fun, vectorized, executor)
+
+
+@dataclass(frozen=True)
+class _Raised:
+    error: Exception
+
+
+def _attempt(fun: Callable[..., Any], point: Any, args: tuple, keywords: dict[str, Any]) -> Any:
+    try:
+        return fun(point, *args, **keywords)
+    except Exception as error:
+        return _Raised(error)
+
+
+class HostObjective:
+    """Scores rows of coordinates with the user's functions. A call that raises gives NaN for its points."""
+
+    def __init__(
+        self, fun: Callable[..., Any], space: Space, args: tuple, constraints: Sequence[Constraint], noisy: bool
+    ) -> None:
+        self.function = fun if isinstance(fun, External) else External(fun)
+        self.space, self.args, self.constraints, self.noisy = space, args, constraints, noisy
+        self.takes_key = noisy and _takes_key(self.function.fun)
+        self.errors: list[Exception] = []  # From the last batch: one for each point whose objective raised.
+        self.first_error: Exception | None = None
+
+    def score(self, points: np.ndarray, keys: np.ndarray | None, data: tuple) -> tuple[np.ndarray, np.ndarray | None]:
+        """Values and violations of the rows. `data` is one trial's own arguments."""
+        self.errors = []
+        args = (*self.args, *data)
+        values = np.asarray(self._call(self.function, points, args, keys if self.takes_key else None, True), float)
+        if not self.constraints:
+            return values, None
+        violations = np.zeros(len(points))
+        for constraint in self.constraints:
+            function = constraint.fun
+            function = function if isinstance(function, External) else External(function, False, self.function.executor)
+            violations += [_violation(constraint, row) for row in self._call(function, points, args, None, False)]
+        return values, violations
+
+    def _call(self, function: External, points: np.ndarray, args: tuple, keys: Any, scalar: bool) -> Any:
+        # Each call gets values of its own, so a function that writes to its argument harms nothing.
+        columns = self.space.values(points.copy(), np)
+        parts = _parts(function, len(points))
+        calls = [
+            (function.fun, self.space.assemble([c[part] for c in columns]), args, {} if keys is None else {"key": keys[part]})
+            for part in parts
+        ]
+        results = _run(function.executor, calls)
+        rows = [self._rows(result, part, scalar) for result, part in zip(results, parts, strict=True)]
+        if not function.vectorized:
+            return rows
+        return np.concatenate(rows) if scalar else [row for part in rows for row in part]
+
+    def _rows(self, result: Any, part: int | slice, scalar: bool) -> Any:
+        """Check the shape of one call's result."""
+        count = None if isinstance(part, int) else part.stop - part.start
+        if isinstance(result, _Raised):
+            self.errors += [result.error] * (count or 1)
+            self.first_error = self.first_error or result.error
+            return math.nan if count is None else np.full(count, np.nan)
+        array = np.asarray(result)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"The objective and constraints must return real numbers, but one returned {result!r}.")
+        if count is None and scalar and array.size != 1:
+            raise ValueError(f"The objective must return one number for one point, not shape {array.shape}.")
+        if count is not None and (array.shape[:1] != (count,) or (scalar and array.size != count)):
+            raise ValueError(f"A vectorized function must return shape ({count},) for {count} rows, not {array.shape}.")
+        return array.reshape(() if count is None else count) if scalar else array
+
+
+def _violation(constraint: Constraint, values: Any) -> float:
+    values = np.asarray(values, float)
+    return float(constraint.violation(values, np)) if np.isfinite(values).all() else math.nan
+
+
+def _parts(function: External, count: int) -> Sequence[int | slice]:
+    if not function.vectorized:
+        return range(count)
+    workers = 1 if function.executor is None else getattr(function.executor, "_max_workers", os.cpu_count() or 1)
+    length = math.ceil(count / workers)
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def _run(executor: Executor | None, calls: list[tuple]) -> list[Any]:
+    if executor is None:
+        return [_attempt(*call) for call in calls]
+    futures = [executor.submit(_attempt, *call) for call in calls]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:
+        for future in futures:
+            future.cancel()
+        raise
+
+
+def _takes_key(fun: Callable[..., Any]) -> bool:
+    return "key" in inspect.signature(fun).parameters
+
+
+def runs_on_host(fun: Any, constraints: Sequence[Constraint]) -> bool:
+    return any(isinstance(each, External) for each in (fun, *(constraint.fun for constraint in constraints)))
