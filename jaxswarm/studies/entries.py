@@ -1,0 +1,140 @@
+"""What takes part in a study: methods with their labels, and problems."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.core.protocol import describe
+from jaxswarm.core.pytree import suggest, whole_number
+from jaxswarm.problems import benchmarks
+from jaxswarm.problems.problem import Problem
+from jaxswarm.studies.outside import ADAPTERS, Outside
+
+MAX_METHODS = 1_000  # Tests of all pairs grow with the square of this.
+MAX_NAME = 200
+
+
+class Entries(NamedTuple):
+    methods: dict[str, Any]  # By label, as they are passed to `minimize`, or an `Outside`.
+    problems: dict[tuple[str, int, int], Problem]  # By name, dim and instance.
+
+
+def gather(methods: Any, problems: Any) -> Entries:
+    return Entries(_labelled(methods), _keyed(problems))
+
+
+def grid(method: Any, **settings: Iterable[Any]) -> dict[str, Any]:
+    """Every combination of some settings of a method, labelled and ready for `compare`.
+
+    For example `grid("pso", inertia=[0.4, 0.7], social=[1, 2])`. Variants that differ only in coefficients
+    share one compiled program.
+    """
+    base = resolve_method(method)
+    known = [field.name for field in dataclasses.fields(base)]
+    for name, values in settings.items():
+        if name not in known:
+            raise ValueError(f"{type(base).__name__} has no setting {name!r}. {suggest(name, known)}")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise TypeError(f"{name} must be a list of values to try, got {values!r}. Write {name}=[{values!r}].")
+    axes = [list(values) for values in settings.values()]
+    whole_number("The number of combinations", math.prod(map(len, axes)), 1, MAX_METHODS)
+    changes = [dict(zip(settings, values, strict=True)) for values in itertools.product(*axes)]
+    labels = [_with_settings(type(base).__name__, change) for change in changes]
+    _check_unique(labels, "Each value of a setting may be given only once")
+    return {label: dataclasses.replace(base, **change) for label, change in zip(labels, changes, strict=True)}
+
+
+def _labelled(methods: Any) -> dict[str, Any]:
+    if isinstance(methods, Mapping):
+        labels, given = list(methods), [_adopted(method) for method in methods.values()]
+    else:
+        given = [_adopted(method) for method in _listed(methods)]
+        labels = [_label(method) for method in given]
+    whole_number("The number of methods", len(given), 1, MAX_METHODS)
+    for label in labels:
+        _check_name("A method's label", label)
+    _check_unique(labels, "Name the methods yourself with a dict, such as {'first': a, 'second': b}")
+    return dict(zip(labels, given, strict=True))
+
+
+def _adopted(method: Any) -> Any:
+    if isinstance(method, str) and method.lower() in ADAPTERS:
+        return ADAPTERS[method.lower()]
+    if isinstance(method, Mapping):
+        raise TypeError("Found a dict among the methods. Join them as one dict: {'aio': 'aio', **js.grid(...)}.")
+    if not isinstance(method, Outside):
+        resolve_method(method)
+    return method
+
+
+def _label(method: Any) -> str:
+    """A name as it was given, or a class with the settings that are not at their defaults."""
+    if isinstance(method, str):
+        return method
+    if isinstance(method, Outside):
+        return _with_settings(method.name, method.settings)
+    if isinstance(method, list | tuple):
+        return " + ".join(map(_label, method))
+    values = {field: getattr(method, field.name) for field in dataclasses.fields(method)}
+    changed = {field.name: value for field, value in values.items() if describe(value) != describe(field.default)}
+    return _with_settings(type(method).__name__, changed)
+
+
+def _with_settings(name: str, settings: Mapping[str, Any]) -> str:
+    listed = ", ".join(f"{setting}={_brief(value)}" for setting, value in settings.items())
+    return f"{name}({listed})" if listed else name
+
+
+def _brief(value: Any) -> str:
+    if dataclasses.is_dataclass(value):
+        return _label(value)
+    plain = describe(value)
+    return f"{plain:.10g}" if isinstance(plain, float) else str(plain)
+
+
+def _keyed(problems: Any) -> dict[tuple[str, int, int], Problem]:
+    given = [benchmarks.get(problem) if isinstance(problem, str) else problem for problem in _listed(problems)]
+    whole_number("The number of problems", len(given))
+    for problem in given:
+        _check_problem(problem)
+    keys = [(problem.name, problem.dim, int(problem.instance)) for problem in given]
+    _check_unique(keys, "Give each problem its own name, dim or instance")
+    known = {(problem.name, problem.dim, problem.optimum is None) for problem in given}
+    _check_unique([key[:2] for key in known], "Its instances are pooled, so all or none of them must have an optimum")
+    return dict(zip(keys, given, strict=True))
+
+
+def _check_problem(problem: Any) -> None:
+    if not isinstance(problem, Problem):
+        raise TypeError(f"A problem is a benchmark's name or a js.Problem(name, fun, space), got {problem!r}.")
+    _check_name("A problem's name", problem.name)
+    whole_number(f"{problem.name}'s instance", problem.instance, 0)
+    if not callable(problem.fun):
+        raise TypeError(f"{problem.name}'s fun must be a function, got {problem.fun!r}.")
+    if problem.optimum is not None and not (getattr(problem.optimum, "ndim", 0) == 0 and _is_finite(problem.optimum)):
+        raise ValueError(
+            f"{problem.name}'s optimum must be its lowest value or None, got {problem.optimum!r}. "
+            "The point goes in x_optimum."
+        )
+
+
+def _is_finite(number: Any) -> bool:
+    return hasattr(number, "__float__") and math.isfinite(number)
+
+
+def _check_name(what: str, name: Any) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > MAX_NAME:
+        raise ValueError(f"{what} must be one line of text, of 1 to {MAX_NAME} characters, got {name!r}.")
+
+
+def _check_unique(names: list[Any], advice: str) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r} occurs more than once. {advice}.")
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

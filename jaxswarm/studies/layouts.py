@@ -1,0 +1,78 @@
+"""What a study's tables show, and how their numbers are rounded."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from jaxswarm.studies.statistics import PROBLEM, tally
+from jaxswarm.studies.tables import Table
+
+
+def problem_title(function: str, dim: int) -> str:
+    return f"{function}, {dim}-D"
+
+
+def number(value: float, digits: int = 3) -> str:
+    return "" if math.isnan(value) else f"{value:.{digits}g}"
+
+
+def summary_table(summary: pd.DataFrame, tests: pd.DataFrame, caption: str) -> Table:
+    """Medians and successes, leaving out the columns that have nothing to say."""
+    rows = summary.merge(tally(tests, [*PROBLEM, "method"]), how="left") if len(tests) else summary
+    cells = pd.DataFrame([_summary_cells(row) for row in rows.to_dict("records")]).fillna("")
+    cells.loc[cells["problem"].duplicated(), "problem"] = ""
+    bold = set(rows.index[rows["losses"] == 0]) if len(tests) else set()
+    return Table(caption, list(cells.columns), cells.to_numpy().tolist(), names=2, bold=bold)
+
+
+def _summary_cells(row: dict[str, Any]) -> dict[str, str]:
+    has_optimum = not math.isnan(row["success_rate"])
+    # Values that are not measured from their optimum may differ only in late digits.
+    median, low, high = (number(row[name], 3 if has_optimum else 7) for name in ("median", "median_low", "median_high"))
+    cells = {"problem": problem_title(row["function"], row["dim"]), "method": row["method"]}
+    cells |= {"median": median, "95% interval": f"[{low}, {high}]"}
+    if has_optimum:
+        rate, least, most = (_percent(row[name]) for name in ("success_rate", "success_low", "success_high"))
+        cells |= {"solved %": f"{rate} [{least}, {most}]", "ERT": number(row["ert"])}
+    if not math.isnan(row.get("wins", math.nan)):
+        cells["W/T/L"] = "{wins:.0f}/{ties:.0f}/{losses:.0f}".format(**row)
+    return cells | ({"failed": str(row["failed"])} if row["failed"] else {})
+
+
+def _percent(rate: float) -> str:
+    """A whole number, but never 0 for some or 100 for nearly all."""
+    rounded = round(100 * rate)
+    if rounded == 0 and rate > 1e-12:
+        return "<1"
+    return ">99" if rounded == 100 and rate < 1 - 1e-12 else str(rounded)
+
+
+def tests_table(tests: pd.DataFrame) -> Table:
+    caption = (
+        "Two-sided Mann-Whitney tests, with Holm's correction over all the tests of the study. The effect is Vargha and "
+        "Delaney's A: the chance that a trial of the method ends lower than a trial of the other, ties counting half."
+    )
+    rows = [
+        [problem_title(t.function, t.dim), t.method, t.other, t.outcome, f"{t.effect:.2f}", *map(_p, (t.p, t.p_holm))]
+        for t in tests.itertuples()
+    ]
+    return Table(caption, ["problem", "method", "against", "outcome", "effect", "p", "p (Holm)"], rows, names=4)
+
+
+def ranks_table(ranks: pd.DataFrame) -> Table:
+    p = ranks["friedman_p"].iloc[0]
+    friedman = "" if math.isnan(p) else f" Friedman's test that all methods are alike: p = {number(p, 2)}."
+    caption = f"Mean rank of the median over the problems (1 is best), and the outcomes of all rank tests.{friedman}"
+    rows = [[r.method, f"{r.mean_rank:.2f}", str(r.wins), str(r.ties), str(r.losses)] for r in ranks.itertuples()]
+    return Table(caption, ["method", "mean rank", "wins", "ties", "losses"], rows, names=1)
+
+
+def wins_table(wins: pd.DataFrame) -> Table:
+    caption = "The number of problems on which the method wins, ties and loses against the other."
+    rows = [[w.method, w.other, str(w.wins), str(w.ties), str(w.losses)] for w in wins.itertuples()]
+    return Table(caption, ["method", "against", "wins", "ties", "losses"], rows, names=2)
+
+
+def _p(p: float) -> str:
+    return number(p, 2) if p > 1e-300 else "<1e-300"

@@ -1,0 +1,120 @@
+"""The record of what a study is, and the check that a later call asks for the same thing."""
+
+import platform
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+import jaxswarm
+
+FORMAT_VERSION = 1
+# COCO's 51 targets for the error, from 1e2 down to 1e-8.
+TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
+# Wide enough for another chip's rounding, which the rugged BBOB functions magnify a millionfold.
+_PROBE_TOLERANCE = 1e-8
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Settings(_Record):
+    seed: int
+    dtype: str
+    target: float | None
+    floor: float
+    options: dict[str, Any]
+
+    @property
+    def threshold(self) -> float:
+        """The error at or under which a trial has solved its problem."""
+        return self.floor if self.target is None else self.target
+
+
+class MethodRecord(_Record):
+    label: str
+    name: str | None = None  # If the method was given by name.
+    settings: dict[str, Any]
+    code: str | None = None  # A digest of the source, for methods that are not the library's.
+
+
+class ProblemRecord(_Record):
+    name: str
+    dim: int
+    instance: int
+    optimum: float | None
+    max_evals: int
+    seed: int
+    space: str  # A digest, as is `args`.
+    args: str
+    probes: list[float]
+
+
+class Environment(_Record):
+    versions: dict[str, str]
+    device: str
+
+    @classmethod
+    def current(cls) -> "Environment":
+        import jax
+
+        libraries = {name: version(name) for name in ("jax", "jaxlib", "numpy")}
+        versions = {"jaxswarm": jaxswarm.__version__, **libraries, "python": platform.python_version()}
+        return cls(versions=versions, device=f"{jax.local_devices()[0].device_kind} ({platform.machine()})")
+
+
+class Manifest(_Record):
+    format: Literal["jaxswarm-study"] = "jaxswarm-study"
+    version: int = FORMAT_VERSION
+    settings: Settings
+    methods: list[MethodRecord]
+    problems: list[ProblemRecord]
+    tiles: list[list[int]]  # For each method, on each problem.
+    environment: Environment
+
+    def cells(self) -> list[tuple[int, int]]:
+        """Every (method, problem) pair of indices, problem by problem."""
+        return [(m, p) for p in range(len(self.problems)) for m in range(len(self.methods))]
+
+
+def differences(stored: Manifest, asked: Manifest) -> Iterator[str]:
+    """Each reason why trials of the two could not be pooled. The order of methods and problems is not one."""
+    yield from _changes("", stored.settings.model_dump(), asked.settings.model_dump())
+    methods = [{record.label: record for record in manifest.methods} for manifest in (stored, asked)]
+    problems = [{(p.name, p.dim, p.instance): p for p in manifest.problems} for manifest in (stored, asked)]
+    if methods[0].keys() != methods[1].keys():
+        yield f"the methods are {list(methods[0])} there and {list(methods[1])} here"
+    if problems[0].keys() != problems[1].keys():
+        yield f"the problems (name, dim, instance) are {list(problems[0])} there and {list(problems[1])} here"
+    for label in filter(methods[1].__contains__, methods[0]):
+        yield from method_differences(methods[0][label], methods[1][label])
+    for key in filter(problems[1].__contains__, problems[0]):
+        yield from problem_differences(problems[0][key], problems[1][key])
+
+
+def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[str]:
+    yield from _changes(f"{stored.label}'s ", stored.settings, asked.settings)
+    if stored.code and asked.code and stored.code != asked.code:
+        yield f"the code of {stored.label} has changed"
+
+
+def problem_differences(stored: ProblemRecord, asked: ProblemRecord) -> Iterator[str]:
+    plain = {"optimum", "max_evals"}
+    yield from _changes(f"{stored.name}'s ", stored.model_dump(include=plain), asked.model_dump(include=plain))
+    if stored.space != asked.space:
+        yield f"{stored.name} has another space"
+    elif stored.args != asked.args:
+        yield f"{stored.name} has other args"
+    elif len(stored.probes) != len(asked.probes) or not np.allclose(
+        stored.probes, asked.probes, rtol=_PROBE_TOLERANCE, atol=0, equal_nan=True
+    ):
+        yield f"{stored.name} gives other values at the same points, so its function or constraints have changed"
+
+
+def _changes(owner: str, stored: dict[str, Any], asked: dict[str, Any]) -> Iterator[str]:
+    for name in {**stored, **asked}:
+        if stored.get(name) != asked.get(name):
+            yield f"{owner}{name} is {stored.get(name)!r} there and {asked.get(name)!r} here"

@@ -1,0 +1,85 @@
+"""Describe methods and problems well enough to notice, in another process, that one of them has changed."""
+
+import ast
+import hashlib
+import inspect
+import json
+import textwrap
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.core.protocol import describe
+from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.space import Space
+from jaxswarm.studies.manifest import MethodRecord, ProblemRecord
+from jaxswarm.studies.outside import Outside
+from jaxswarm.studies.scoring import on_host, scorer
+
+_PROBES = 32
+_HOST_PROBES = 4  # A simulator may take minutes a point.
+
+
+def method_record(label: str, method: Any) -> MethodRecord:
+    if isinstance(method, Outside):
+        settings = {"class": "Outside", "name": method.name} | {k: describe(v) for k, v in method.settings.items()}
+        return MethodRecord(label=label, name=method.name, settings=settings, code=_code_digest(method.run))
+    resolved = resolve_method(method)
+    name = method if isinstance(method, str) else None
+    return MethodRecord(label=label, name=name, settings=describe(resolved), code=_code_digest(type(resolved)))
+
+
+def _code_digest(definition: Any) -> str | None:
+    """Comments and layout do not count. The library's own code goes by its version, and a lambda has no source."""
+    if getattr(definition, "__module__", "").startswith("jaxswarm.") or getattr(definition, "__name__", "") == "<lambda>":
+        return None
+    try:
+        return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
+    except (OSError, TypeError, SyntaxError):
+        return None
+
+
+def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, probe: bool) -> ProblemRecord:
+    space = Space(problem.space, np.float64)
+    points = np.random.RandomState(0).uniform(space.box.low, space.box.high, (_PROBES, space.dim))
+    with jax.enable_x64(True):
+        probes = _probe(problem, space, points, noisy) if probe else []
+    return ProblemRecord(
+        name=problem.name,
+        dim=problem.dim,
+        instance=int(problem.instance),
+        optimum=None if problem.optimum is None else float(problem.optimum),
+        max_evals=max_evals,
+        seed=seed,
+        space=_digest([[slot.name for slot in space.slots], *map(_plain, space.limits), _plain(space.box.discrete)]),
+        args=_digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]),
+        probes=probes,
+    )
+
+
+def _probe(problem: Problem, space: Space, points: np.ndarray, noisy: bool) -> list[float]:
+    """Values, then any violations, at fixed points. There are none for a function whose noise we cannot repeat."""
+    score, keys = scorer(problem, space, noisy), np.zeros((len(points), 2), np.uint32)
+    if on_host(problem):
+        points, keys = points[:_HOST_PROBES], keys[:_HOST_PROBES]
+        if noisy:
+            return []
+    values, violations = score(points, keys)
+    if on_host(problem) and not np.array_equal(values, score(points, keys)[0]):
+        return []
+    return [*values.tolist(), *(violations.tolist() if violations.any() else [])]
+
+
+def _plain(leaf: Any) -> Any:
+    """Arrays by their bytes. Other objects go by their type, since a repr may hold an address."""
+    if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        leaf = jax.random.key_data(leaf)
+    if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype != object:
+        return [leaf.shape, str(leaf.dtype), hashlib.sha256(np.asarray(leaf).tobytes()).hexdigest()]
+    return leaf if isinstance(leaf, int | float | str) else type(leaf).__name__
+
+
+def _digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:16]

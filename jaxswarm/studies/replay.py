@@ -1,0 +1,68 @@
+"""Run one row of a study again, from the objects that made it or from its manifest."""
+
+import dataclasses
+from typing import Any
+
+import jaxswarm
+from jaxswarm.problems import benchmarks
+from jaxswarm.problems.problem import Problem
+from jaxswarm.studies.entries import Entries, gather
+from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemRecord, method_differences, problem_differences
+from jaxswarm.studies.outside import ADAPTERS
+from jaxswarm.studies.records import method_record, problem_record
+from jaxswarm.studies.trials import Pairing
+
+
+def replay(manifest: Manifest, known: Entries | None, row: Any, method: Any, problem: Any, options: dict) -> Any:
+    row = row._asdict() if hasattr(row, "_asdict") else row
+    label, key = row["method"], (row["function"], row["dim"], row["instance"])
+    m = [record.label for record in manifest.methods].index(label)
+    p = [(record.name, record.dim, record.instance) for record in manifest.problems].index(key)
+    if method is None:
+        method = known.methods[label] if known else _stored_method(manifest.methods[m])
+    if problem is None:
+        problem = known.problems[key] if known else _stored_problem(manifest.problems[p])
+    given = gather({label: method}, [problem])
+    method, (problem,) = given.methods[label], given.problems.values()
+    _check_unchanged(manifest, (m, p), method, problem)
+    return Pairing(manifest, (m, p), method, problem).replay(int(row["trial"]), options)
+
+
+def _check_unchanged(manifest: Manifest, cell: tuple[int, int], method: Any, problem: Problem) -> None:
+    ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
+    noisy = bool(manifest.settings.options.get("noisy"))
+    probed = problem_record(problem, theirs.max_evals, theirs.seed, noisy, probe=bool(theirs.probes))
+    if reasons := [*method_differences(ours, method_record(ours.label, method)), *problem_differences(theirs, probed)]:
+        raise ValueError(f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were.")
+
+
+def _stored_method(record: MethodRecord) -> Any:
+    settings = dict(record.settings)
+    if settings["class"] != "Outside":
+        return record.name or _rebuilt(settings, record.label)
+    if record.name not in ADAPTERS:
+        raise _not_stored("method", record.label)
+    del settings["class"], settings["name"]
+    return dataclasses.replace(ADAPTERS[record.name], settings=settings)
+
+
+def _rebuilt(described: Any, label: str) -> Any:
+    """Undo `describe`. Only the library's own public dataclasses can be named by a file."""
+    if isinstance(described, list):
+        return tuple(_rebuilt(item, label) for item in described)
+    if not isinstance(described, dict):
+        return described
+    kind = getattr(jaxswarm, described["class"], None)
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        raise _not_stored("method", label)
+    return kind(**{name: _rebuilt(value, label) for name, value in described.items() if name != "class"})
+
+
+def _stored_problem(record: ProblemRecord) -> Problem:
+    if record.name.removesuffix("-rotated") not in benchmarks.CLASSIC + benchmarks.BBOB:
+        raise _not_stored("problem", record.name)
+    return benchmarks.get(record.name, record.dim, record.instance)
+
+
+def _not_stored(what: str, name: str) -> ValueError:
+    return ValueError(f"A study stores no code, so it cannot rebuild the {what} {name!r}. Pass it as {what}=.")

@@ -1,0 +1,134 @@
+"""Summaries and tests of a frame of trials.
+
+A failed trial has an infinite error, so it ranks last and counts in every quantile.
+"""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+PROBLEM = ["function", "dim"]
+CONFIDENCE = 0.95
+_TEST_COLUMNS = [*PROBLEM, "method", "other", "effect", "p"]
+
+
+def quantiles(values: np.ndarray, levels: Any) -> np.ndarray:
+    """Quantiles along the first axis. NumPy's own turn to NaN next to an infinite value."""
+    finite = np.isfinite(values)
+    capped = np.where(finite, values, np.max(values, where=finite, initial=0))
+    return np.where(np.isinf(np.quantile(values, levels, axis=0, method="higher")), np.inf, np.quantile(capped, levels, 0))
+
+
+def median_interval(values: np.ndarray) -> tuple[float, float]:
+    """The percentile bootstrap interval of the median, exactly and without resampling.
+
+    The m-th smallest of a resample is the order statistic at a Beta(m, n + 1 - m) share of the sample.
+    For an even n the two middle values are not averaged, which can only widen the interval.
+    """
+    n, tail = len(values), (1 - CONFIDENCE) / 2
+    middles = np.array([(n + 1) // 2, n // 2 + 1])
+    places = np.ceil(n * stats.beta.ppf([tail, 1 - tail], middles, n + 1 - middles)).astype(int) - 1
+    low, high = np.partition(values, places)[places]
+    return float(low), float(high)
+
+
+def rate_interval(successes: int, trials: int) -> tuple[float, float]:
+    """Wilson's interval for a success rate."""
+    low, high = stats.binomtest(successes, trials).proportion_ci(CONFIDENCE, method="wilson")
+    return float(low), float(high)
+
+
+def expected_running_time(solved_at: np.ndarray, nfev: np.ndarray) -> float:
+    """Evaluations per success, if unsuccessful trials are restarted. `solved_at` is 0 for those."""
+    successes = np.count_nonzero(solved_at)
+    return float(np.where(solved_at > 0, solved_at, nfev).sum() / successes) if successes else np.inf
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Adjust p-values so that the chance of any false finding among them is at most the level they are read at."""
+    order = np.argsort(p)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)))
+    return adjusted
+
+
+def rank_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Vargha and Delaney's A, the chance that `first` is the lower in a pair of trials, and Mann-Whitney's p."""
+    if np.all(first == first[0]) and np.all(second == first[0]):
+        return 0.5, 1.0
+    test = stats.mannwhitneyu(second, first)
+    return float(test.statistic / (len(first) * len(second))), float(test.pvalue)
+
+
+def summarise(frame: pd.DataFrame) -> pd.DataFrame:
+    """One row for each method on each problem."""
+    groups = frame.groupby(["method", *PROBLEM], sort=False)
+    return pd.DataFrame([dict(zip(["method", *PROBLEM], key, strict=True)) | _describe(rows) for key, rows in groups])
+
+
+def _describe(rows: pd.DataFrame) -> dict[str, Any]:
+    errors = rows["error"].to_numpy()
+    row = {"trials": len(rows), "nfev": int(rows["nfev"].max())}
+    row |= dict(zip(["median", "q1", "q3", "best", "worst"], quantiles(errors, [0.5, 0.25, 0.75, 0, 1]), strict=True))
+    row |= dict(zip(["median_low", "median_high"], median_interval(errors), strict=True))
+    return row | {"failed": int(np.isinf(errors).sum())} | _successes(rows)
+
+
+def _successes(rows: pd.DataFrame) -> dict[str, float]:
+    names = ["success_rate", "success_low", "success_high", "ert"]
+    if rows["optimum"].isna().any():
+        return dict.fromkeys(names, np.nan)
+    solved_at = rows["solved_at"].to_numpy()
+    successes = int(np.count_nonzero(solved_at))
+    ert = expected_running_time(solved_at, rows["nfev"].to_numpy())
+    return dict(zip(names, [successes / len(rows), *rate_interval(successes, len(rows)), ert], strict=True))
+
+
+def _samples(rows: pd.DataFrame, floor: float) -> dict[str, np.ndarray]:
+    """Each method's errors, with those under the floor made equal. Without an optimum there is no floor."""
+    errors = rows["error"].mask((rows["error"].abs() <= floor) & rows["optimum"].notna(), 0)
+    return {method: sample.to_numpy() for method, sample in errors.groupby(rows["method"], sort=False)}
+
+
+def pairwise_tests(frame: pd.DataFrame, floor: float, alpha: float, baseline: str | None = None) -> pd.DataFrame:
+    """Test each pair of methods on each problem, or each method against a baseline."""
+    found = []
+    for problem, rows in frame.groupby(PROBLEM, sort=False):
+        samples = _samples(rows, floor)
+        against = [(method, baseline) for method in samples if method != baseline and baseline in samples]
+        for method, other in combinations(samples, 2) if baseline is None else against:
+            found.append((*problem, method, other, *rank_test(samples[method], samples[str(other)])))
+    tests = pd.DataFrame(found, columns=_TEST_COLUMNS)
+    tests["p_holm"] = holm(tests["p"].to_numpy(float))
+    tests["outcome"] = np.where(tests["p_holm"] >= alpha, "tie", np.where(tests["effect"] > 0.5, "win", "loss"))
+    return tests
+
+
+def tally(tests: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Count wins, ties and losses for each value of the columns `by`, seeing every test from both sides."""
+    mirrored = tests.rename(columns={"method": "other", "other": "method"})
+    mirrored["outcome"] = tests["outcome"].map({"win": "loss", "tie": "tie", "loss": "win"})
+    both = pd.concat([tests, mirrored], ignore_index=True)
+    counts = {name: both["outcome"] == one for name, one in [("wins", "win"), ("ties", "tie"), ("losses", "loss")]}
+    return both[by].assign(**counts).groupby(by, sort=False).sum().reset_index()
+
+
+def friedman_ranks(frame: pd.DataFrame, floor: float) -> pd.DataFrame:
+    """Rank the methods' medians on each problem that all of them have run, and average the ranks."""
+    medians = [
+        {method: quantiles(sample, 0.5).item() for method, sample in _samples(rows, floor).items()}
+        for _, rows in frame.groupby(PROBLEM, sort=False)
+    ]
+    ranks = pd.DataFrame(medians).dropna().rank(axis="columns")
+    table = pd.DataFrame({"method": ranks.columns, "mean_rank": ranks.mean().to_numpy()})
+    return table.assign(friedman_p=_friedman_p(ranks.to_numpy())).sort_values("mean_rank", kind="stable")
+
+
+def _friedman_p(ranks: np.ndarray) -> float:
+    problems, methods = ranks.shape
+    if problems < 2 or methods < 3:
+        return np.nan
+    return 1.0 if np.all(ranks == ranks[0, 0]) else float(stats.friedmanchisquare(*ranks.T).pvalue)

@@ -1,0 +1,145 @@
+"""A study's folder. Files appear whole or not at all, and none is ever changed, so writers need no lock.
+
+    manifest.json                      what the study is
+    runs/TRIALS-DIGEST.json            how many trials each call asked for, and on what software and device
+    parts/mM-pP-START-STOP.parquet     trials START to STOP - 1 of method M on problem P
+"""
+
+import json
+import os
+import re
+import uuid
+import zlib
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jaxswarm.engine.files import write_atomically
+from jaxswarm.studies.manifest import FORMAT_VERSION, Environment, Manifest, differences
+
+Cell = tuple[int, int]  # Indices of a method and a problem in the manifest.
+
+_PART_NAME = re.compile(r"m(\d+)-p(\d+)-(\d+)-(\d+)\.parquet")
+_RUN_NAME = re.compile(r"(\d+)-[0-9a-f]{8}\.json")
+
+
+class Part(NamedTuple):
+    """A file, and the trials that are taken from it."""
+
+    path: Path
+    first: int  # The trial in the file's first row.
+    trials: range
+
+    def read(self, columns: list[str]) -> pa.Table:
+        try:
+            with pq.ParquetFile(self.path) as file:
+                return file.read(columns, use_threads=False).slice(self.trials.start - self.first, len(self.trials))
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(
+                f"{self.path} cannot be read ({error}). Delete it and run the study again, which recomputes its trials."
+            ) from error
+
+    def matrix(self, column: str) -> np.ndarray:
+        """A column that holds a list for each trial, as (trials, entries)."""
+        return self.read([column])[column].combine_chunks().flatten().to_numpy().reshape(len(self.trials), -1)
+
+    def notes(self) -> dict:
+        """What holds for the whole file."""
+        return json.loads(self.read([]).schema.metadata[b"jaxswarm"])
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.manifest = _read_manifest(self.folder / "manifest.json")
+
+    @classmethod
+    def create(cls, folder: str | os.PathLike[str], manifest: Manifest) -> "Store":
+        """Start a study in the folder, or open the one that is there if it is the same study."""
+        path = Path(folder).expanduser() / "manifest.json"
+        if not path.exists():
+            _claim(path, manifest)
+        store = cls(folder)
+        # Through JSON, so that a tuple equals the list that it was stored as.
+        if reasons := list(differences(store.manifest, Manifest.model_validate_json(manifest.model_dump_json()))):
+            raise ValueError(
+                f"{folder} holds a study with other settings: {'; '.join(reasons[:5])}. Nothing was changed. "
+                "Repeat its settings to resume or extend it, or choose another folder."
+            )
+        return store
+
+    def record_run(self, trials: int, environment: Environment) -> None:
+        data = environment.model_dump_json(indent=2).encode()
+        self._add(self.folder / "runs" / f"{trials}-{zlib.crc32(data):08x}.json", data)
+
+    def runs(self) -> list[tuple[int, Environment]]:
+        found = self._list("runs", _RUN_NAME)
+        return [(int(name[1]), Environment.model_validate_json(path.read_bytes())) for path, name in found]
+
+    def write(self, cell: Cell, trials: range, table: pa.Table, notes: dict) -> None:
+        sink = pa.BufferOutputStream()
+        metadata = {"jaxswarm": json.dumps({"version": FORMAT_VERSION, **notes})}
+        pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd")
+        name = f"m{cell[0]}-p{cell[1]}-{trials.start:07d}-{trials.stop:07d}.parquet"
+        self._add(self.folder / "parts" / name, sink.getvalue().to_pybytes())
+
+    def parts(self, trials: int) -> dict[Cell, list[Part]]:
+        """Each cell's parts in order, cut so that every stored trial under `trials` comes exactly once."""
+        files = [(*map(int, name.groups()), path) for path, name in self._list("parts", _PART_NAME)]
+        found: dict[Cell, list[Part]] = defaultdict(list)
+        for method, problem, start, stop, path in sorted(files):
+            earlier = found[method, problem]
+            if new := range(max(start, earlier[-1].trials.stop if earlier else 0), min(stop, trials)):
+                earlier.append(Part(path, start, new))
+        return {cell: found[cell] for cell in self.manifest.cells()}
+
+    def _list(self, subfolder: str, pattern: re.Pattern[str]) -> list[tuple[Path, re.Match[str]]]:
+        paths = sorted((self.folder / subfolder).glob("*"))
+        return [(path, name) for path in paths if (name := pattern.fullmatch(path.name))]
+
+    @staticmethod
+    def _add(path: Path, data: bytes) -> None:
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, data)
+
+
+def gaps(parts: list[Part], wanted: range) -> list[range]:
+    """The stretches of `wanted` that no part holds."""
+    starts = [wanted.start, *(part.trials.stop for part in parts)]
+    stops = [*(part.trials.start for part in parts), wanted.stop]
+    spans = (range(max(a, wanted.start), min(b, wanted.stop)) for a, b in zip(starts, stops, strict=True))
+    return [span for span in spans if span]
+
+
+def _claim(path: Path, manifest: Manifest) -> None:
+    """Write the manifest unless another process gets there first."""
+    if path.parent.is_file():
+        raise ValueError(f"{path.parent} is a file. A study needs a folder.")
+    if any((path.parent / "parts").glob("m*.parquet")) and not path.exists():
+        raise ValueError(f"{path.parent} has results but no {path.name}. Put it back, or choose another folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".manifest-{uuid.uuid4().hex}")
+    write_atomically(draft, manifest.model_dump_json(indent=2).encode())
+    try:
+        os.link(draft, path)  # Unlike a rename, this fails if the name is taken.
+    except OSError:
+        if not path.exists():  # Some network drives have no hard links.
+            draft.rename(path)
+    draft.unlink(missing_ok=True)
+
+
+def _read_manifest(path: Path) -> Manifest:
+    if not path.is_file():
+        raise FileNotFoundError(f"{path.parent} is not a study: it has no {path.name}. Give the folder passed as out.")
+    try:
+        found = json.loads(path.read_bytes())
+        if found["format"] != "jaxswarm-study" or found["version"] <= FORMAT_VERSION:
+            return Manifest.model_validate(found)
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a study's manifest. Choose another folder.") from error
+    raise ValueError(f"{path} has format {found['version']}, and this release reads {FORMAT_VERSION}. Upgrade jaxswarm.")

@@ -1,0 +1,104 @@
+"""Tables as text for a terminal, Markdown, LaTeX, HTML and CSV. Names stay text in each of them."""
+
+import html
+import re
+from dataclasses import dataclass, field
+
+import pandas as pd
+from rich import box
+from rich.table import Table as RichTable
+from rich.text import Text
+
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*-"}  # Not arguments of \\, and no dash ligatures.
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells ready to print. The first `names` columns hold text and the rest numbers."""
+
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    names: int
+    bold: set[int] = field(default_factory=set)  # Rows. Their last name and first number stand out.
+
+    def is_bold(self, row: int, column: int) -> bool:
+        return row in self.bold and column in (self.names - 1, self.names)
+
+    def to_rich(self) -> RichTable:
+        table = RichTable(box=box.SIMPLE_HEAD, caption=Text(self.caption), caption_justify="left")
+        table.show_edge, table.pad_edge, table.collapse_padding = False, False, True
+        for column, title in enumerate(self.header):
+            table.add_column(Text(title), justify="left" if column < self.names else "right", overflow="fold")
+        for i, row in enumerate(self.rows):
+            table.add_row(*(Text(cell, "bold" if self.is_bold(i, j) else "") for j, cell in enumerate(row)))
+        return table
+
+    def to_markdown(self) -> str:
+        rule = [":--" if column < self.names else "--:" for column in range(len(self.header))]
+        rows = [[self._markdown_cell(i, j) for j in range(len(row))] for i, row in enumerate(self.rows)]
+        lines = ["| " + " | ".join(cells) + " |" for cells in [self.header, rule, *rows]]
+        return "\n".join([*lines, "", _markdown_text(self.caption), ""])
+
+    def to_latex(self) -> str:
+        """A table that needs the booktabs package."""
+        columns = "l" * self.names + "r" * (len(self.header) - self.names)
+        rows = [[self._latex_cell(i, j) for j in range(len(row))] for i, row in enumerate(self.rows)]
+        header, *body = (" & ".join(cells) + r" \\" for cells in [[_latex_text(t) for t in self.header], *rows])
+        opening = [r"\begin{table}", r"\centering\footnotesize", rf"\caption{{{_latex_text(self.caption)}}}"]
+        tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
+
+    def to_html(self) -> str:
+        header = "".join(self._html_cell("th", title, j) for j, title in enumerate(self.header))
+        rows = [
+            "<tr>" + "".join(self._html_cell("td", cell, j, self.is_bold(i, j)) for j, cell in enumerate(row)) + "</tr>"
+            for i, row in enumerate(self.rows)
+        ]
+        opening = f"<table>\n<thead><tr>{header}</tr></thead>\n<tbody>"
+        return "\n".join([opening, *rows, "</tbody></table>", f"<p><small>{html.escape(self.caption)}</small></p>"])
+
+    def _markdown_cell(self, row: int, column: int) -> str:
+        cell = self.rows[row][column]
+        text = _markdown_text(cell) if column < self.names else cell
+        return f"**{text}**" if self.is_bold(row, column) else text
+
+    def _latex_cell(self, row: int, column: int) -> str:
+        cell = self.rows[row][column]
+        text = _latex_text(cell) if column < self.names else _latex_numbers(cell)
+        return rf"{{\bfseries\boldmath {text}}}" if self.is_bold(row, column) else text
+
+    def _html_cell(self, tag: str, cell: str, column: int, bold: bool = False) -> str:
+        text = f"<strong>{html.escape(cell)}</strong>" if bold else html.escape(cell)
+        return f'<{tag} style="text-align:{"left" if column < self.names else "right"}">{text}</{tag}>'
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(text, quote=False))
+
+
+def _latex_text(text: str) -> str:
+    return re.sub(r"(?<!\})\{-\}(?!\{)", "-", text.translate(_LATEX))
+
+
+def _latex_numbers(cell: str) -> str:
+    powers = re.sub(r"e([+-]?\d+)", lambda match: rf"{{\times}}10^{{{int(match[1])}}}", cell)
+    return "$" + powers.replace("inf", r"\infty").replace("%", r"\%").replace(" ", r"\ ") + "$" if cell else ""
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Full precision, with an apostrophe before any name that a spreadsheet would run as a formula."""
+    names = frame.select_dtypes(exclude=["number", "bool"]).columns
+    guarded = {name: frame[name].astype(str).str.replace(r"^(\s*[=+\-@])", r"'\1", regex=True) for name in names}
+    return frame.assign(**guarded).to_csv(index=False, lineterminator="\n")
