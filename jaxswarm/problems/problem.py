@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+from jaxswarm.problems.space import Space
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,7 @@ class Problem:
     constraints: Any = field(default=(), repr=False)
     instance: int = 1
 
-    @property
+    @cached_property
     def dim(self) -> int:
         """The number of scalar variables."""
-        return len(self.space)
+        return Space(self.space, "float64").dim

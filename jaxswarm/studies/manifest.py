@@ -1,47 +1,55 @@
 """The record of what a study is, and the check that a later call asks for the same thing."""
 
+import json
 import platform
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 import jaxswarm
 
+FORMAT = "jaxswarm-study"
 FORMAT_VERSION = 1
 # COCO's 51 targets for the error, from 1e2 down to 1e-8.
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
 # Wide enough for another chip's rounding, which the rugged BBOB functions magnify a millionfold.
 _PROBE_TOLERANCE = 1e-8
 
-
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+ProblemKey = tuple[str, int, int]  # Name, dim and instance.
 
 
-class Settings(_Record):
+@dataclass(frozen=True)
+class Settings:
     seed: int
     dtype: str
+    tile: int | None  # As it was asked for. Each part records the tile that it ran with.
     target: float | None
     floor: float
-    options: dict[str, Any]
+    options: dict[str, Any]  # For `minimize`.
 
     @property
     def threshold(self) -> float:
         """The error at or under which a trial has solved its problem."""
         return self.floor if self.target is None else self.target
 
+    @property
+    def noisy(self) -> bool:
+        return self.options.get("noisy", False)
 
-class MethodRecord(_Record):
+
+@dataclass(frozen=True)
+class MethodRecord:
     label: str
-    name: str | None = None  # If the method was given by name.
+    name: str | None  # If the method was given by name.
     settings: dict[str, Any]
-    code: str | None = None  # A digest of the source, for methods that are not the library's.
+    code: str | None  # A digest of the source, for methods that are not the library's.
 
 
-class ProblemRecord(_Record):
+@dataclass(frozen=True)
+class ProblemRecord:
     name: str
     dim: int
     instance: int
@@ -50,10 +58,15 @@ class ProblemRecord(_Record):
     seed: int
     space: str  # A digest, as is `args`.
     args: str
-    probes: list[float]
+    probes: list[float | None]  # Values at fixed points, with None for a failure.
+
+    @property
+    def key(self) -> ProblemKey:
+        return self.name, self.dim, self.instance
 
 
-class Environment(_Record):
+@dataclass(frozen=True)
+class Environment:
     versions: dict[str, str]
     device: str
 
@@ -63,17 +76,24 @@ class Environment(_Record):
 
         libraries = {name: version(name) for name in ("jax", "jaxlib", "numpy")}
         versions = {"jaxswarm": jaxswarm.__version__, **libraries, "python": platform.python_version()}
-        return cls(versions=versions, device=f"{jax.local_devices()[0].device_kind} ({platform.machine()})")
+        return cls(versions, f"{jax.local_devices()[0].device_kind} ({platform.machine()})")
 
 
-class Manifest(_Record):
-    format: Literal["jaxswarm-study"] = "jaxswarm-study"
-    version: int = FORMAT_VERSION
+@dataclass(frozen=True)
+class Manifest:
     settings: Settings
     methods: list[MethodRecord]
     problems: list[ProblemRecord]
-    tiles: list[list[int]]  # For each method, on each problem.
     environment: Environment
+
+    @classmethod
+    def from_dict(cls, found: dict[str, Any]) -> "Manifest":
+        methods = [MethodRecord(**record) for record in found["methods"]]
+        problems = [ProblemRecord(**record) for record in found["problems"]]
+        return cls(Settings(**found["settings"]), methods, problems, Environment(**found["environment"]))
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(self)}, indent=2)
 
     def cells(self) -> list[tuple[int, int]]:
         """Every (method, problem) pair of indices, problem by problem."""
@@ -82,9 +102,9 @@ class Manifest(_Record):
 
 def differences(stored: Manifest, asked: Manifest) -> Iterator[str]:
     """Each reason why trials of the two could not be pooled. The order of methods and problems is not one."""
-    yield from _changes("", stored.settings.model_dump(), asked.settings.model_dump())
+    yield from _changes("", asdict(stored.settings), asdict(asked.settings))
     methods = [{record.label: record for record in manifest.methods} for manifest in (stored, asked)]
-    problems = [{(p.name, p.dim, p.instance): p for p in manifest.problems} for manifest in (stored, asked)]
+    problems = [{record.key: record for record in manifest.problems} for manifest in (stored, asked)]
     if methods[0].keys() != methods[1].keys():
         yield f"the methods are {list(methods[0])} there and {list(methods[1])} here"
     if problems[0].keys() != problems[1].keys():
@@ -102,15 +122,14 @@ def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[st
 
 
 def problem_differences(stored: ProblemRecord, asked: ProblemRecord) -> Iterator[str]:
-    plain = {"optimum", "max_evals"}
-    yield from _changes(f"{stored.name}'s ", stored.model_dump(include=plain), asked.model_dump(include=plain))
+    plain = ({"optimum": record.optimum, "max_evals": record.max_evals} for record in (stored, asked))
+    yield from _changes(f"{stored.name}'s ", *plain)
+    before, now = (np.array(record.probes, float) for record in (stored, asked))
     if stored.space != asked.space:
         yield f"{stored.name} has another space"
     elif stored.args != asked.args:
         yield f"{stored.name} has other args"
-    elif len(stored.probes) != len(asked.probes) or not np.allclose(
-        stored.probes, asked.probes, rtol=_PROBE_TOLERANCE, atol=0, equal_nan=True
-    ):
+    elif len(before) != len(now) or not np.allclose(before, now, rtol=_PROBE_TOLERANCE, atol=0, equal_nan=True):
         yield f"{stored.name} gives other values at the same points, so its function or constraints have changed"
 
 

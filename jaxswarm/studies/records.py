@@ -4,6 +4,7 @@ import ast
 import hashlib
 import inspect
 import json
+import math
 import textwrap
 from typing import Any
 
@@ -33,7 +34,10 @@ def method_record(label: str, method: Any) -> MethodRecord:
 
 def _code_digest(definition: Any) -> str | None:
     """Comments and layout do not count. The library's own code goes by its version, and a lambda has no source."""
-    if getattr(definition, "__module__", "").startswith("jaxswarm.") or getattr(definition, "__name__", "") == "<lambda>":
+    if (
+        getattr(definition, "__module__", "").startswith("jaxswarm.")
+        or getattr(definition, "__name__", "") == "<lambda>"
+    ):
         return None
     try:
         return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
@@ -41,7 +45,7 @@ def _code_digest(definition: Any) -> str | None:
         return None
 
 
-def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, probe: bool) -> ProblemRecord:
+def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, probe: bool = True) -> ProblemRecord:
     space = Space(problem.space, np.float64)
     points = np.random.RandomState(0).uniform(space.box.low, space.box.high, (_PROBES, space.dim))
     with jax.enable_x64(True):
@@ -55,7 +59,7 @@ def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, pro
         seed=seed,
         space=_digest([[slot.name for slot in space.slots], *map(_plain, space.limits), _plain(space.box.discrete)]),
         args=_digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]),
-        probes=probes,
+        probes=[value if math.isfinite(value) else None for value in probes],
     )
 
 

@@ -33,7 +33,9 @@ def _check_unchanged(manifest: Manifest, cell: tuple[int, int], method: Any, pro
     noisy = bool(manifest.settings.options.get("noisy"))
     probed = problem_record(problem, theirs.max_evals, theirs.seed, noisy, probe=bool(theirs.probes))
     if reasons := [*method_differences(ours, method_record(ours.label, method)), *problem_differences(theirs, probed)]:
-        raise ValueError(f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were.")
+        raise ValueError(
+            f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."
+        )
 
 
 def _stored_method(record: MethodRecord) -> Any:

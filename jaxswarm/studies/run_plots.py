@@ -72,7 +72,9 @@ def animate(result: Any, problem: Problem, trial: int = 0, *, ax: Axes | None = 
 
     def show(frame: int) -> list[Any]:
         dots.set_offsets(positions[frame])
-        panel.set_title(f"{literal(problem.name)}\n{result.history_nfev[shown][frame]:,} evaluations, best {best[frame]:.4g}")
+        panel.set_title(
+            f"{literal(problem.name)}\n{result.history_nfev[shown][frame]:,} evaluations, best {best[frame]:.4g}"
+        )
         return [dots]
 
     show(0)

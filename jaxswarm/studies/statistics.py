@@ -19,7 +19,9 @@ def quantiles(values: np.ndarray, levels: Any) -> np.ndarray:
     """Quantiles along the first axis. NumPy's own turn to NaN next to an infinite value."""
     finite = np.isfinite(values)
     capped = np.where(finite, values, np.max(values, where=finite, initial=0))
-    return np.where(np.isinf(np.quantile(values, levels, axis=0, method="higher")), np.inf, np.quantile(capped, levels, 0))
+    return np.where(
+        np.isinf(np.quantile(values, levels, axis=0, method="higher")), np.inf, np.quantile(capped, levels, 0)
+    )
 
 
 def median_interval(values: np.ndarray) -> tuple[float, float]:

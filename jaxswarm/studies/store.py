@@ -1,8 +1,8 @@
 """A study's folder. Files appear whole or not at all, and none is ever changed, so writers need no lock.
 
-    manifest.json                      what the study is
-    runs/TRIALS-DIGEST.json            how many trials each call asked for, and on what software and device
-    parts/mM-pP-START-STOP.parquet     trials START to STOP - 1 of method M on problem P
+manifest.json                      what the study is
+runs/TRIALS-DIGEST.json            how many trials each call asked for, and on what software and device
+parts/mM-pP-START-STOP.parquet     trials START to STOP - 1 of method M on problem P
 """
 
 import json
@@ -11,6 +11,7 @@ import re
 import uuid
 import zlib
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies.manifest import FORMAT_VERSION, Environment, Manifest, differences
+from jaxswarm.studies.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest, differences
 
 Cell = tuple[int, int]  # Indices of a method and a problem in the manifest.
 
@@ -65,7 +66,7 @@ class Store:
             _claim(path, manifest)
         store = cls(folder)
         # Through JSON, so that a tuple equals the list that it was stored as.
-        if reasons := list(differences(store.manifest, Manifest.model_validate_json(manifest.model_dump_json()))):
+        if reasons := list(differences(store.manifest, Manifest.from_dict(json.loads(manifest.to_json())))):
             raise ValueError(
                 f"{folder} holds a study with other settings: {'; '.join(reasons[:5])}. Nothing was changed. "
                 "Repeat its settings to resume or extend it, or choose another folder."
@@ -73,12 +74,12 @@ class Store:
         return store
 
     def record_run(self, trials: int, environment: Environment) -> None:
-        data = environment.model_dump_json(indent=2).encode()
+        data = json.dumps(asdict(environment), indent=2).encode()
         self._add(self.folder / "runs" / f"{trials}-{zlib.crc32(data):08x}.json", data)
 
     def runs(self) -> list[tuple[int, Environment]]:
         found = self._list("runs", _RUN_NAME)
-        return [(int(name[1]), Environment.model_validate_json(path.read_bytes())) for path, name in found]
+        return [(int(name[1]), Environment(**json.loads(path.read_bytes()))) for path, name in found]
 
     def write(self, cell: Cell, trials: range, table: pa.Table, notes: dict) -> None:
         sink = pa.BufferOutputStream()
@@ -124,7 +125,7 @@ def _claim(path: Path, manifest: Manifest) -> None:
         raise ValueError(f"{path.parent} has results but no {path.name}. Put it back, or choose another folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".manifest-{uuid.uuid4().hex}")
-    write_atomically(draft, manifest.model_dump_json(indent=2).encode())
+    write_atomically(draft, manifest.to_json().encode())
     try:
         os.link(draft, path)  # Unlike a rename, this fails if the name is taken.
     except OSError:
@@ -138,8 +139,12 @@ def _read_manifest(path: Path) -> Manifest:
         raise FileNotFoundError(f"{path.parent} is not a study: it has no {path.name}. Give the folder passed as out.")
     try:
         found = json.loads(path.read_bytes())
-        if found["format"] != "jaxswarm-study" or found["version"] <= FORMAT_VERSION:
-            return Manifest.model_validate(found)
+        if found["format"] != FORMAT:
+            raise ValueError(f"Its format is {found['format']!r}.")
+        if found["version"] <= FORMAT_VERSION:
+            return Manifest.from_dict(found)
     except (ValueError, LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or is not a study's manifest. Choose another folder.") from error
-    raise ValueError(f"{path} has format {found['version']}, and this release reads {FORMAT_VERSION}. Upgrade jaxswarm.")
+    raise ValueError(
+        f"{path} has format {found['version']}, and this release reads {FORMAT_VERSION}. Upgrade jaxswarm."
+    )

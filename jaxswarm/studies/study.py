@@ -52,7 +52,7 @@ class Study(Views):
     def environments(self) -> list[Environment]:
         """Each set of versions and device that has worked on the study."""
         found = [self.manifest.environment, *(environment for _, environment in self._store.runs())]
-        return list({environment.model_dump_json(): environment for environment in found}.values())
+        return list({repr(environment): environment for environment in found}.values())
 
     def summary(self) -> pd.DataFrame:
         """Statistics of the error, with one row for each method on each problem. Instances are pooled."""

@@ -122,7 +122,9 @@ class Views:
         places = settings[names].dropna().map(lambda value: tuple(value) if isinstance(value, list) else value)
         if places.duplicated().any():
             twins = list(places.index[places.duplicated(keep=False)])
-            raise ValueError(f"Several of {twins} share their {' and '.join(names)}. A heat map needs one method a cell.")
+            raise ValueError(
+                f"Several of {twins} share their {' and '.join(names)}. A heat map needs one method a cell."
+            )
         return places
 
     @property
@@ -151,7 +153,9 @@ class Views:
     def _curves(self, function: str, dim: int, band: tuple[float, float]) -> dict[str, pd.DataFrame]:
         if not 0 <= band[0] <= band[1] <= 1:
             raise ValueError(f"band must be two quantiles in order, such as (0.1, 0.9), got {band!r}.")
-        return {method: curves.convergence(list(self._parts_of(method, function, dim)), band) for method in self.methods}
+        return {
+            method: curves.convergence(list(self._parts_of(method, function, dim)), band) for method in self.methods
+        }
 
     def _errors(self, function: str, dim: int) -> dict[str, Any]:
         rows = self.frame.loc[(self.frame["function"] == function) & (self.frame["dim"] == dim), ["method", "error"]]

@@ -1,0 +1,142 @@
+"""One call that runs methods on problems at equal budgets, and stores every trial."""
+
+import math
+import numbers
+import os
+import tempfile
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxswarm.core.pytree import whole_number
+from jaxswarm.studies.entries import Entries, gather
+from jaxswarm.studies.manifest import Environment, Manifest, Settings
+from jaxswarm.studies.records import method_record, problem_record
+from jaxswarm.studies.schedule import run_missing
+from jaxswarm.studies.store import Store
+from jaxswarm.studies.study import Study
+from jaxswarm.studies.trials import Pairing
+
+MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
+EVALS_PER_DIM = 10_000
+
+
+def compare(
+    methods: Any,
+    problems: Any,
+    *,
+    trials: int = 30,
+    max_evals: int | Callable[[int], int] | None = None,
+    seed: int = 0,
+    dtype: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    tile: int | None = None,
+    progress: bool | None = None,
+    share: tuple[int, int] | None = None,
+    target: float | None = None,
+    floor: float = 1e-8,
+    noisy: bool = False,
+    patience: int | None = None,
+    polish: str | None = "auto",
+    rng: str | None = None,
+) -> Study:
+    """Run every method on every problem `trials` times, and return the `Study`.
+
+    Args:
+        methods: A list of names, methods and `Outside` optimisers, or a dict of them by label, such as `grid` makes.
+        problems: A list of `Problem`s and names of benchmark functions.
+        trials: How many independent runs each method gets on each problem.
+        max_evals: The budget of a trial, or a function from the dimension to it. The default is 10,000 per dimension.
+        seed: Trial i of a method on a problem depends on this and on i alone.
+        dtype: float64 unless given.
+        out: A folder to keep the study in. The same call resumes it and more trials extend it; other settings are refused.
+        tile: As for `minimize`.
+        progress: Whether to show a bar. The default shows one on a terminal.
+        share: (index, count) runs only the index-th of `count` disjoint shares, from 0, so that several processes
+            can fill one `out`. The study that is returned holds whatever all of them have stored so far.
+        target: Stop a trial once its error is this small.
+        floor: Errors no larger than this tie. Without a `target`, they also count as solved.
+        noisy: As for `minimize`.
+        patience: As for `minimize`. Outside optimisers ignore this and the next two.
+        polish: "auto", "lbfgs" or None, as for `minimize`.
+        rng: As for `minimize`.
+    """
+    entries = gather(methods, problems)
+    trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
+    portion = _checked_share(share, out)
+    settings = Settings(
+        seed=whole_number("seed", seed, 0, 2**32 - 1),
+        dtype=_checked_dtype(dtype),
+        tile=None if tile is None else whole_number("tile", tile),
+        target=None if target is None else _checked_error("target", target),
+        floor=_checked_error("floor", floor, low=0),
+        options=_options(noisy, patience, polish, rng),
+    )
+    manifest = _manifest(entries, settings, max_evals)
+    # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
+    for cell in manifest.cells():
+        Pairing.of(manifest, cell, entries).check()
+    scratch = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
+    store = Store.create(scratch.name if scratch else out, manifest)
+    store.record_run(trials, manifest.environment)
+    run_missing(store, entries, trials, portion, progress)
+    return Study(store, trials, entries, scratch)
+
+
+def _manifest(entries: Entries, settings: Settings, max_evals: Any) -> Manifest:
+    problems = [
+        problem_record(problem, _budget(max_evals, dim), _seed_of(settings.seed, instance), settings.noisy)
+        for (_, dim, instance), problem in entries.problems.items()
+    ]
+    methods = [method_record(label, method) for label, method in entries.methods.items()]
+    return Manifest(settings, methods, problems, Environment.current())
+
+
+def _budget(max_evals: Any, dim: int) -> int:
+    given = max_evals(dim) if callable(max_evals) else max_evals
+    return whole_number("max_evals", EVALS_PER_DIM * dim if given is None else given, 1, 2**31 - 1)
+
+
+def _seed_of(seed: int, instance: int) -> int:
+    """Instances are pooled as independent trials, so each further one has a seed of its own."""
+    return seed if instance <= 1 else zlib.crc32(f"{seed},{instance}".encode())
+
+
+def _options(noisy: bool, patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
+    """What is passed on to `minimize`, leaving out its defaults."""
+    if not (polish is None or isinstance(polish, str)):
+        raise TypeError(f"A study records its settings, so polish must be 'auto', 'lbfgs' or None, got {polish!r}.")
+    patience = None if patience is None else whole_number("patience", patience)
+    given = {
+        "noisy": (bool(noisy), False),
+        "patience": (patience, None),
+        "polish": (polish, "auto"),
+        "rng": (rng, None),
+    }
+    return {name: value for name, (value, default) in given.items() if value != default}
+
+
+def _checked_share(share: Any, out: Any) -> tuple[int, int]:
+    if share is None:
+        return 0, 1
+    if not isinstance(share, tuple | list) or len(share) != 2:
+        raise TypeError(f"share must be a pair (index, count), such as (0, 4), got {share!r}.")
+    count = whole_number("The count of share", share[1])
+    if out is None and count > 1:
+        raise ValueError("share needs out=, the folder that all of the processes write to.")
+    return whole_number("The index of share", share[0], 0, count - 1), count
+
+
+def _checked_dtype(dtype: Any) -> str:
+    for name in ("float64", "float32"):
+        if np.dtype(name) == dtype or dtype is None:
+            return name
+    raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
+
+
+def _checked_error(name: str, value: Any, low: float = -math.inf) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value) or float(value) < low:
+        raise ValueError(f"{name} must be a finite number{'' if low else ' of at least 0'}, got {value!r}.")
+    return float(value)
