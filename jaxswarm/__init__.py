@@ -23,6 +23,11 @@ _HOMES = {
     "problems.external": ["external"],
     "problems.problem": ["Problem"],
     "problems.variables": ["Choice", "Int", "Real"],
+    "studies.compare": ["compare"],
+    "studies.entries": ["grid"],
+    "studies.outside": ["Outside"],
+    "studies.run_plots": ["animate", "plot_diagnostics"],
+    "studies.study": ["Study"],
 }
 _MODULES = {"benchmarks": "problems.benchmarks"}
 _NAMES = {name: home for home, names in _HOMES.items() for name in names}
