@@ -127,12 +127,23 @@ def as_method(method: Any) -> Method:
     return method if isinstance(method, Method) else Wrapped(method)
 
 
-def iterate(method: Method, state: Any, books: Any, evaluate: Evaluate) -> tuple[Any, Any]:
+def propose(method: Method, state: Any, turn: Array, box: Box | None) -> tuple[Array, Array]:
+    """Ask for points, and bring them into the box unless the method sees to that itself."""
+    points, live = method.ask(state, turn)
+    if points.ndim != 2 or live.shape != points.shape[:1] or (box is not None and points.shape[1] != box.dim):
+        raise ValueError(
+            f"{type(method).__name__}.ask must return points of shape (rows, dimensions) and a mask of shape (rows,), "
+            f"but it returned {points.shape} and {live.shape}."
+        )
+    return points if box is None or method.stays_inside else box.clip(points.astype(box.low.dtype)), live
+
+
+def iterate(method: Method, state: Any, books: Any, evaluate: Evaluate, box: Box | None = None) -> tuple[Any, Any]:
     """Take the turns, then move."""
 
     def take_turn(turn: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
         state, books = carry
-        books, points, scores = method.score(state, *method.ask(state, turn), books, evaluate)
+        books, points, scores = method.score(state, *propose(method, state, turn, box), books, evaluate)
         return method.tell(state, turn, points, scores), books
 
     if method.turns == 1:

@@ -91,3 +91,24 @@ def _check_coefficient(name: str, value: Any, low: float, high: float, shapes: t
         raise ValueError(f"{name} must be {forms}, but it is {value!r}.")
     if not np.all(np.isfinite(array) & (array >= low) & (array <= high)):
         raise ValueError(f"{name} must be finite and between {low} and {high}, but it is {value!r}.")
+
+
+def with_dtype(settings: T, dtype: np.dtype) -> T:
+    """Make every coefficient an array of `dtype`, so that 2 and 2.0, or a list and a tuple, are the same program."""
+
+    def cast(leaf: Any) -> Any:
+        array = leaf if isinstance(leaf, jax.Array) else np.asarray(leaf)
+        return array.astype(dtype) if jnp.issubdtype(array.dtype, jnp.floating) else array
+
+    return jax.tree.map(cast, _with_whole_coefficients(settings))
+
+
+def _with_whole_coefficients(settings: Any) -> Any:
+    changes = {}
+    for field in dataclasses.fields(settings):
+        value = getattr(settings, field.name)
+        if "range" in field.metadata and value is not None:
+            changes[field.name] = (jnp if is_traced(value) else np).asarray(value, float)
+        elif dataclasses.is_dataclass(value) and not field.metadata.get("static"):
+            changes[field.name] = _with_whole_coefficients(value)
+    return dataclasses.replace(settings, **changes)

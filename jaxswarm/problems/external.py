@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxswarm.problems.constraints import Constraint
@@ -55,27 +56,36 @@ class HostObjective:
     """Scores rows of coordinates with the user's functions. A call that raises gives NaN for its points."""
 
     def __init__(
-        self, fun: Callable[..., Any], space: Space, args: tuple, constraints: Sequence[Constraint], noisy: bool
+        self,
+        fun: Callable[..., Any],
+        space: Space,
+        args: tuple,
+        trial_args: tuple,
+        constraints: Sequence[Constraint],
+        noisy: bool,
     ) -> None:
         self.function = fun if isinstance(fun, External) else External(fun)
-        self.space, self.args, self.constraints, self.noisy = space, args, constraints, noisy
+        self.space, self.args, self.trial_args, self.constraints, self.noisy = space, args, trial_args, constraints, noisy
         self.takes_key = noisy and _takes_key(self.function.fun)
-        self.errors: list[Exception] = []  # From the last batch: one for each point whose objective raised.
+        self.errors: list[Exception] = []  # From the last batch: one for each point whose call raised.
         self.first_error: Exception | None = None
 
-    def score(self, points: np.ndarray, keys: np.ndarray | None, data: tuple) -> tuple[np.ndarray, np.ndarray | None]:
-        """Values and violations of the rows. `data` is one trial's own arguments."""
+    def score(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Values and violations of the rows. `trial` is the row of `trial_args` that they are scored with."""
         self.errors = []
-        args = (*self.args, *data)
+        args = (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
         values = np.asarray(self._call(self.function, points, args, keys if self.takes_key else None, True), float)
+        return values, self.violations(points, args)
+
+    def violations(self, points: np.ndarray, args: tuple) -> np.ndarray | None:
         if not self.constraints:
-            return values, None
+            return None
         violations = np.zeros(len(points))
         for constraint in self.constraints:
             function = constraint.fun
             function = function if isinstance(function, External) else External(function, False, self.function.executor)
             violations += [_violation(constraint, row) for row in self._call(function, points, args, None, False)]
-        return values, violations
+        return violations
 
     def _call(self, function: External, points: np.ndarray, args: tuple, keys: Any, scalar: bool) -> Any:
         # Each call gets values of its own, so a function that writes to its argument harms nothing.

@@ -1,0 +1,69 @@
+"""From the engine's ledgers to a `Result`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxswarm.api.result import Result
+from jaxswarm.core.pytree import is_traced
+from jaxswarm.engine.job import Search
+from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.problems.space import Space
+
+
+def result_of(
+    search: Search,
+    space: Space,
+    table: Trial,
+    finished: Any = True,
+    reason: Status = Status.RUNNING,
+    notes: Sequence[str] = (),
+) -> Result:
+    """`finished` marks the trials that went through all stages, and `reason` says why the others did not."""
+    ledger, rules = booked(table), search.job.rules
+    xp = jnp if is_traced(table) else np
+    score = ledger.record.score
+    violation = xp.where(score.failed, xp.inf, xp.zeros_like(score.value) if score.violation is None else score.violation)
+    unspent = xp.where(finished, Status.CONVERGED.value, reason.value)
+    ended = xp.where(ledger.nfev >= rules.max_evals, Status.MAX_EVALS.value, unspent)
+    status = xp.where(ledger.status == Status.RUNNING.value, ended, ledger.status)
+    status = xp.where(violation > 0, Status.INFEASIBLE.value, status)
+    status = xp.where(score.failed, Status.NO_FINITE_VALUE.value, status)
+    counts, kept = np.unique(() if rules.grid is None else rules.grid, return_index=True)
+    diagnostics = {} if table.samples is None else table.samples.series(xp)
+    return Result(
+        x=_decoded(search, space, ledger.record.point),
+        fun=xp.array(score.value),
+        violation=violation,
+        nfev=ledger.nfev.astype(int),
+        njev=ledger.njev.astype(int),
+        nit=ledger.nit.astype(int),
+        n_failed=ledger.n_failed.astype(int),
+        status=status,
+        history=xp.zeros((search.count, 0)) if ledger.history is None else _columns(ledger.history, kept, finished),
+        reached=xp.zeros((search.count, 0), int) if ledger.reached is None else xp.array(ledger.reached),
+        diagnostics={name: series[:, kept] for name, series in diagnostics.items()},
+        tile=search.tile,
+        _counts=tuple(counts.tolist()),
+        _notes=tuple(notes),
+    )
+
+
+def _columns(history: Any, kept: np.ndarray, finished: Any) -> Any:
+    """A copy, unless the table will never be written again and all of it is wanted."""
+    return history if len(kept) == history.shape[1] and np.all(finished) else history[:, kept]
+
+
+def _decoded(search: Search, space: Space, points: Any) -> Any:
+    if is_traced(points):
+        return space.decode(points)
+    values = space.values(points.copy(), np)
+    if search.job.objective is not None and any(slot.log for slot in space.slots):
+        # XLA's exp and NumPy's differ in the last bit, and x must be the very point that the objective saw.
+        seen = jax.device_get(space.values(jnp.asarray(points), jnp))
+        values = [np.array(a) if slot.log else b for slot, a, b in zip(space.slots, seen, values, strict=True)]
+    return space.assemble(values)

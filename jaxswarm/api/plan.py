@@ -1,0 +1,64 @@
+"""Which methods run, in what order, and with what share of the budget."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jaxswarm.api.auto import auto_stages
+from jaxswarm.core.box import Box
+from jaxswarm.core.protocol import Method, as_method
+from jaxswarm.core.pytree import suggest
+from jaxswarm.engine.job import Stage
+from jaxswarm.methods.aio.method import AIO
+from jaxswarm.methods.annealed.method import AnnealedPSO
+from jaxswarm.methods.de import DE
+from jaxswarm.methods.pso import PSO
+
+METHODS: dict[str, type[Method]] = {"pso": PSO, "annealed": AnnealedPSO, "aio": AIO, "de": DE}
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a plan may depend on."""
+
+    box: Box
+    max_evals: int
+    guesses: int
+    constrained: bool
+    noisy: bool
+    differentiable: bool
+
+
+def resolve_method(method: Any) -> Any:
+    """The method that a name stands for. "auto" stays a name, since it is a chain that depends on the problem."""
+    if not isinstance(method, str):
+        as_method(method)
+        return method
+    name = method.strip().lower()
+    if name != "auto" and name not in METHODS:
+        raise ValueError(f"There is no method {method!r}. {suggest(name, ['auto', *METHODS])}")
+    return name if name == "auto" else METHODS[name]()
+
+
+def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) -> list[Stage]:
+    """The stages of the global search, for a method that `resolve_method` has returned."""
+    names = (diagnostics,) if isinstance(diagnostics, str) else diagnostics
+    watched = True if diagnostics is True else tuple(names or ())
+    if isinstance(method, str):
+        if watched:
+            raise ValueError('"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".')
+        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy, task.differentiable)
+    else:
+        stages = [Stage(method, watched=watched)]
+    return [replace(stage, method=as_method(_with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]
+
+
+def first_batch(stage: Stage, guesses: int) -> int:
+    return max(stage.method.first_batch(guesses), guesses)
+
+
+def _with_rng(method: Any, rng: str | None) -> Any:
+    if rng is None:
+        return method
+    if not hasattr(method, "rng") and not hasattr(method, "method"):
+        raise ValueError(f"rng={rng!r} was given, but {type(method).__name__} has no rng setting.")
+    return replace(method, rng=rng) if hasattr(method, "rng") else replace(method, method=_with_rng(method.method, rng))

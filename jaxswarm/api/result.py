@@ -1,0 +1,162 @@
+"""What a search returns."""
+
+import html
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxswarm.core.pytree import is_traced, pytree, static
+from jaxswarm.engine.diagnostics import POSITION_TRIALS
+from jaxswarm.engine.ledger import Status
+
+_REASONS = {
+    Status.NO_FINITE_VALUE: "No point had a finite value: all were NaN or infinite.",
+    Status.INFEASIBLE: "No feasible point was found, so x is the one that violates the constraints least.",
+    Status.RUNNING: "The search is still running.",
+    Status.MAX_EVALS: "The budget of evaluations was spent.",
+    Status.TARGET: "The target was reached.",
+    Status.PATIENCE: "The best value stopped improving, and patience ran out.",
+    Status.CONVERGED: "The method met its own stopping rule.",
+    Status.MAX_SECONDS: "The time limit was reached.",
+    Status.CALLBACK: "The callback stopped the search.",
+    Status.INTERRUPTED: "The search was interrupted.",
+}
+
+
+@pytree
+class Result:
+    """The outcome of one trial or, with a leading axis on each array, of many.
+
+    Attributes:
+        x: The best point that was evaluated, in the structure of the space.
+        fun: The objective at `x`, or infinity if no point had a finite value.
+        violation: How far `x` is from meeting the constraints. 0 means feasible.
+        nfev: The number of points scored.
+        njev: How many of those were scored with their gradient.
+        nit: The number of iterations.
+        n_failed: How many points gave NaN or an infinity, or raised.
+        status: Why the trial ended, as a `Status`.
+        history: The best feasible value so far, sampled at `history_nfev`.
+        reached: For each milestone, the count at the end of the batch that first reached it, or -1.
+        diagnostics: What the method reports, sampled like `history`.
+        tile: How many trials ran together. The same bits need the same tile.
+    """
+
+    x: Any
+    fun: Any
+    violation: Any
+    nfev: Any
+    njev: Any
+    nit: Any
+    n_failed: Any
+    status: Any
+    history: Any
+    reached: Any
+    diagnostics: dict[str, Any]
+    tile: int = static()
+    _counts: tuple[int, ...] = static(())
+    _notes: tuple[str, ...] = static(())
+
+    @property
+    def history_nfev(self) -> np.ndarray:
+        """The evaluation counts at which `history` and `diagnostics` are sampled."""
+        return np.array(self._counts, int)
+
+    @property
+    def success(self) -> Any:
+        """Whether a finite, feasible point was found."""
+        return self.status >= 0
+
+    @property
+    def message(self) -> str:
+        """`status` in words. For many trials, it says how many ended in each way."""
+        if is_traced(self.status):
+            return "The status is not known until the transformation has run."
+        counts, trials = Counter(np.ravel(self.status).tolist()), np.size(self.status)
+        reasons = [
+            ("" if len(counts) == 1 else f"{count:,} of {trials:,} trials: ") + _REASONS[Status(status)]
+            for status, count in sorted(counts.items())
+        ]
+        return " ".join([*reasons, *self._notes])
+
+    def best(self) -> "Result":
+        """The result of the best trial: feasible before infeasible, then by value."""
+        if np.ndim(self.fun) == 0:
+            return self
+        xp = jnp if is_traced(self) else np
+        keys = [xp.ravel(xp.asarray(key)) for key in (self.fun, self.violation)]
+        index = xp.lexsort(keys)[0]
+        return self[index if np.ndim(self.fun) == 1 else xp.unravel_index(index, np.shape(self.fun))]
+
+    def __getitem__(self, index: Any) -> "Result":
+        """One trial, or a slice of them."""
+        if np.ndim(self.fun) == 0:
+            raise TypeError("This is the result of one trial. Pass trials= to minimize to get several.")
+        xp = jnp if is_traced((self, index)) else np
+        rest = {name: series for name, series in self.diagnostics.items() if name != "positions"}
+        chosen = jax.tree.map(lambda leaf: xp.asarray(leaf)[index], replace(self, x=None, diagnostics=rest))
+        if "positions" in self.diagnostics and not is_traced(index):
+            rows = np.arange(len(self.fun))[index] if np.ndim(self.fun) == 1 else None
+            if rows is None or (rows < POSITION_TRIALS).all():
+                chosen.diagnostics["positions"] = self.diagnostics["positions"][index if rows is None else rows]
+        x = _map_in_order(lambda leaf: xp.asarray(leaf)[index], self.x)
+        one = xp is np and chosen.status.ndim == 0
+        return replace(chosen, x=x, status=Status(int(chosen.status)) if one else chosen.status)
+
+    def __iter__(self) -> Iterator["Result"]:
+        if np.ndim(self.fun) == 0:
+            raise TypeError("This is the result of one trial. Read its x and fun, or pass trials= to get several.")
+        return (self[trial] for trial in range(len(self.fun)))
+
+    def _rows(self) -> list[tuple[str, str]]:
+        best, many = self.best(), np.ndim(self.fun) > 0
+        with np.printoptions(precision=6, threshold=12, edgeitems=4):
+            rows = [("best x" if many else "x", str(_map_in_order(_plain, best.x)))]
+        rows.append(("best fun" if many else "fun", f"{best.fun:.8g}"))
+        if best.violation > 0:
+            rows.append(("violation", f"{best.violation:.3g}"))
+        if many:
+            quartiles = np.quantile(self.fun, [0.25, 0.5, 0.75], method="nearest")
+            rows.append(("quartiles of fun", ", ".join(f"{value:.6g}" for value in quartiles)))
+        success = f"{np.sum(self.success):,} of {np.size(self.fun):,} trials" if many else str(bool(self.success))
+        rows.append(("success", success))
+        counts = {"nfev": self.nfev, "njev": self.njev, "n_failed": self.n_failed}
+        for name, count in counts.items():
+            if name == "nfev" or np.any(count):
+                rows.append((f"mean {name}" if many else name, f"{np.mean(count):,.0f}"))
+        return [*rows, ("message", self.message)]
+
+    def __repr__(self) -> str:
+        if is_traced(self) or not isinstance(self.fun, np.ndarray | np.generic | jax.Array):
+            return f"Result(x={self.x!r}, fun={self.fun!r})"
+        rows = self._rows()
+        width = max(len(name) for name, _ in rows)
+        return "\n".join(f"{name:>{width}}: {text}" for name, text in rows)
+
+    def _repr_html_(self) -> str:
+        cells = (f'<tr><th>{name}</th><td style="text-align:left">{html.escape(t)}</td></tr>' for name, t in self._rows())
+        return f"<table>{''.join(cells)}</table>"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a search. `result` is the best so far, and any checkpoint has been saved."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"The best value so far is {np.min(result.fun):.8g}. See this exception's .result.")
+        self.result = result
+
+
+def _plain(leaf: Any) -> Any:
+    return leaf.item() if getattr(leaf, "shape", None) == () else leaf
+
+
+def _map_in_order(function: Any, tree: Any) -> Any:
+    """`jax.tree.map`, except that a dict keeps the user's order of keys."""
+    if type(tree) is dict:
+        return {key: _map_in_order(function, item) for key, item in tree.items()}
+    return jax.tree.map(function, tree)

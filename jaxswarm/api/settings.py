@@ -1,0 +1,114 @@
+"""Checks of the plain arguments of a search, each of which names what is wrong."""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxswarm.core.pytree import is_traced, whole_number
+from jaxswarm.core.random import Random
+from jaxswarm.engine.ledger import MAX_EVALS, Rules, sample_counts
+from jaxswarm.engine.programs import wide_by_default
+from jaxswarm.problems.fingerprint import is_key
+
+EVALS_PER_DIMENSION = 10_000
+MAX_TRIALS = 2**31 - 2
+MAX_HISTORY = 100_000
+
+
+def dtype_of(given: Any, on_host: bool) -> np.dtype:
+    if given is None:
+        return np.dtype(np.float64 if on_host or wide_by_default() else np.float32)
+    for dtype in (np.dtype(np.float32), np.dtype(np.float64)):
+        if dtype == given:
+            return dtype
+    raise ValueError(f'dtype must be "float32" or "float64", but it is {given!r}.')
+
+
+def seed_of(seed: Any) -> Random:
+    """A whole number gives the same trials as `jax.random.key` of that number."""
+    if isinstance(seed, jax.Array | np.ndarray) and (is_key(seed) or (seed.shape, seed.dtype) == ((2,), np.uint32)):
+        words = jax.random.key_data(seed) if is_key(seed) else seed
+        if words.ndim != 1:
+            raise ValueError(f"seed must be one key, but it has shape {seed.shape}. Use trials=, or jax.vmap.")
+        words = words if is_traced(words) else np.asarray(words)
+        return Random(words[0], words[-1])
+    if is_traced(seed):
+        return Random.of(jax.random.key(seed))
+    number = whole_number("seed", np.asarray(seed) if isinstance(seed, jax.Array) else seed, 0, 2**64 - 1)
+    return Random(np.uint32(number >> 32), np.uint32(number % 2**32))  # type: ignore[arg-type]
+
+
+def budget_of(max_evals: Any, dim: int) -> int:
+    if max_evals is None:
+        return min(EVALS_PER_DIMENSION * dim, MAX_EVALS)
+    if is_traced(max_evals):
+        raise ValueError("max_evals must be known when the search is traced. Make it a static argument.")
+    return whole_number("max_evals", max_evals, 1, MAX_EVALS)
+
+
+def rules_of(max_evals: int, first: int, dtype: np.dtype, target: Any, patience: Any, history: Any, marks: Any) -> Rules:
+    """`first` is the size of the first batch, and `marks` are the milestones."""
+    samples = whole_number("history", history, 0, MAX_HISTORY)
+    if patience is not None and not is_traced(patience):
+        patience = np.int32(whole_number("patience", patience, 1, MAX_EVALS))
+    return Rules(
+        max_evals=np.int32(max_evals),
+        target=None if target is None else _thresholds("target", target, 0, dtype),
+        patience=patience,
+        grid=sample_counts(min(first, max_evals), max_evals, samples) if samples else None,
+        milestones=_thresholds("milestones", marks, 1, dtype) if np.size(marks) else None,
+    )
+
+
+def _thresholds(name: str, given: Any, axes: int, dtype: np.dtype) -> Any:
+    """Rounded down, so that a value which meets the threshold in `dtype` meets the one that was given."""
+    if is_traced(given):
+        return jnp.asarray(given, dtype)
+    exact = np.asarray(given)
+    if exact.dtype.kind not in "iuf" or exact.ndim != axes or np.isnan(exact).any():
+        raise ValueError(f"{name} must be {'a list of numbers' if axes else 'a number'}, but it is {given!r}.")
+    info = np.finfo(dtype)
+    rounded = np.clip(exact, float(info.min), float(info.max)).astype(dtype)
+    return np.where((rounded > exact) & (rounded > info.min), np.nextafter(rounded, dtype.type(0 - info.max)), rounded)
+
+
+def seconds_of(max_seconds: Any) -> float | None:
+    if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and float(max_seconds) > 0):
+        raise ValueError(f"max_seconds must be a positive number, but it is {max_seconds!r}.")
+    return max_seconds
+
+
+def as_arguments(given: Any) -> tuple:
+    """As in SciPy, anything but a tuple is one argument."""
+    return given if type(given) is tuple else (given,)
+
+
+def trials_of(trials: Any, trial_args: tuple) -> tuple[range | np.ndarray | None, tuple]:
+    """The indices of the trials, or None for a lone one, and `trial_args` as arrays with a row for each."""
+    trial_args = jax.tree.map(_rows, trial_args, is_leaf=lambda item: isinstance(item, list))
+    lengths = [len(leaf) for leaf in jax.tree.leaves(trial_args)]
+    if trials is None and not lengths:
+        return None, trial_args
+    if trials is None or (not isinstance(trials, range) and np.ndim(trials) == 0):
+        indices: Any = range(whole_number("trials", lengths[0] if trials is None else trials, 1, MAX_TRIALS))
+    else:
+        indices = np.asarray(trials)
+        whole = indices.ndim == 1 and indices.size and indices.dtype.kind in "iu"
+        if not whole or indices.min() < 0 or indices.max() > MAX_TRIALS:
+            raise ValueError(f"trials must be a count, or a list of trial indices from 0, but it is {trials!r}.")
+    if any(length != len(indices) for length in lengths):
+        raise ValueError(f"trial_args must have one row for each of {len(indices)} trials, but has lengths {lengths}.")
+    return indices, trial_args
+
+
+def _rows(leaf: Any) -> Any:
+    try:
+        rows = jnp.asarray(leaf) if is_traced(leaf) or is_key(leaf) else np.asarray(leaf)
+    except ValueError as error:
+        raise ValueError(f"The rows of trial_args must all have one shape. {error}") from None
+    if rows.ndim == 0:
+        raise ValueError(f"trial_args must have one row for each trial, but it holds {leaf!r}. Pass that in args=.")
+    return rows

@@ -1,0 +1,36 @@
+"""A method's diagnostics, sampled at the same counts as the history."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxswarm.core.pytree import pytree
+
+POSITION_TRIALS = 4  # Positions are large, so only this many trials keep them.
+
+
+@pytree
+class Samples:
+    """Each iteration writes to the first sample that is not yet due, so the work does not grow with their number."""
+
+    values: dict[str, Array]
+    filled: Array
+
+    @staticmethod
+    def blank(values: dict[str, Array], grid: Array) -> "Samples":
+        arrays = {name: jnp.zeros((len(grid), *value.shape), value.dtype) for name, value in values.items()}
+        return Samples(arrays, jnp.zeros(len(grid), bool))
+
+    def written(self, values: dict[str, Array], grid: Array, nfev: Array, counted: Array) -> "Samples":
+        slot = jnp.where(counted, (grid < nfev).sum(dtype=jnp.int32), len(grid))
+        arrays = {name: array.at[slot].set(values[name], mode="drop") for name, array in self.values.items()}
+        return Samples(arrays, self.filled.at[slot].set(True, mode="drop"))
+
+    def series(self, xp: Any) -> dict[str, Any]:
+        """For many trials, (trials, samples, ...) arrays in which a sample that was skipped repeats the one before."""
+        slots = xp.where(self.filled, xp.arange(self.filled.shape[1]), 0)
+        latest = lax.cummax(slots, axis=1) if xp is jnp else xp.maximum.accumulate(slots, axis=1)
+        return {
+            name: array[xp.arange(len(array))[:, None], latest[: len(array)]] for name, array in self.values.items()
+        }

@@ -1,0 +1,92 @@
+"""A search as the engine takes it: what all trials share, and the stages that they go through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import pytree, static, with_dtype
+from jaxswarm.core.random import Random
+from jaxswarm.engine.ledger import MAX_EVALS, Rules
+from jaxswarm.problems.objective import Objective
+
+
+@pytree
+class Job:
+    """`objective` is None when the host scores the points. `guesses` are the rows of x0."""
+
+    objective: Objective | None
+    box: Box
+    rules: Rules
+    seed: Random
+    guesses: Any
+    constrained: bool = static()
+
+
+@pytree
+class Stage:
+    """One method's share of a search.
+
+    Attributes:
+        method: A prepared method.
+        cap: The most evaluations that it may spend.
+        reserve: How many it must leave for later stages.
+        finishing: Whether it still runs once patience has ended the search.
+        takes_population: Whether it starts from the last stage's population, besides the best point.
+        watched: The names of the diagnostics to sample, or True for all.
+        number: Its place in the chain, which sets its random numbers apart.
+        hands_on: Whether the next stage takes its population.
+    """
+
+    method: Method
+    cap: Any = MAX_EVALS
+    reserve: Any = 0
+    finishing: Any = False
+    takes_population: bool = static(False)
+    watched: tuple[str, ...] | bool = static(())
+    number: Any = 0
+    hands_on: bool = static(False)
+
+
+def chain(stages: Sequence[Stage], dtype: np.dtype) -> tuple[Stage, ...]:
+    """Number the stages, and give their settings fixed types, so that other values reuse a compiled program."""
+    return tuple(
+        replace(
+            stage,
+            method=with_dtype(stage.method, dtype),
+            cap=np.int32(stage.cap),
+            reserve=np.int32(stage.reserve),
+            finishing=np.bool_(stage.finishing),
+            number=np.int32(number),
+            hands_on=number + 1 < len(stages) and stages[number + 1].takes_population,
+        )
+        for number, stage in enumerate(stages)
+    )
+
+
+@dataclass(frozen=True)
+class Search:
+    """A job, its stages and its trials. `data` holds the leaves of `trial_args`, each with a row for every trial."""
+
+    job: Job
+    stages: tuple[Stage, ...]
+    indices: Any
+    data: list[Any]
+    tile: int
+
+    @property
+    def count(self) -> int:
+        return len(self.indices)
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.count // self.tile)
+
+    def lanes(self, start: int, stop: int) -> tuple[Any, list[Any]]:
+        """Indices and data of these rows. A row past the end is padding: its index is -1, and it never starts."""
+        rows = np.arange(start, stop)
+        held = np.minimum(rows, self.count - 1)
+        return (self.indices[held] + 1) * (rows < self.count) - 1, [leaf[held] for leaf in self.data]

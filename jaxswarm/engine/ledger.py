@@ -1,0 +1,114 @@
+"""What the engine records for one trial, whatever the method: the best point, the counts, and why it stopped."""
+
+import enum
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.scores import Record, Scores
+
+MAX_EVALS = 2_000_000_000  # Counts are 32-bit.
+_MOST_IDLE = 100  # A method that asks for nothing in this many iterations running has finished.
+
+
+class Status(enum.IntEnum):
+    """Why a trial ended. The negative ones are failures."""
+
+    NO_FINITE_VALUE = -2
+    INFEASIBLE = -1
+    RUNNING = 0
+    MAX_EVALS = 1
+    TARGET = 2
+    PATIENCE = 3
+    CONVERGED = 4
+    MAX_SECONDS = 5
+    CALLBACK = 6
+    INTERRUPTED = 7
+
+
+@pytree
+class Rules:
+    """When to stop and what to sample. A rule that is None costs nothing."""
+
+    max_evals: Any
+    target: Any = None
+    patience: Any = None
+    grid: Any = None  # The counts at which history is sampled.
+    milestones: Any = None
+
+
+@pytree
+class Ledger:
+    """A trial is active while `nfev` is below `limit`. Every way of stopping lowers `limit`, which freezes it."""
+
+    record: Record
+    nfev: Array
+    limit: Array
+    status: Array
+    nit: Array
+    idle: Array
+    n_failed: Array
+    improved_at: Array
+    njev: Array
+    n_gradients: Array  # How many of the `njev` gradients were finite.
+    history: Array | None
+    reached: Array | None
+
+    @staticmethod
+    def blank(point: Array, rules: Rules, constrained: bool, status: Array) -> "Ledger":
+        zero, worst = jnp.int32(0), jnp.full((), jnp.inf, point.dtype)
+        history = None if rules.grid is None else jnp.full(rules.grid.shape, worst)
+        reached = None if rules.milestones is None else jnp.full(rules.milestones.shape, -1, jnp.int32)
+        record = Record(point, Scores(worst, worst if constrained else None))
+        return Ledger(record, zero, zero, status, zero, zero, zero, zero, zero, zero, history, reached)
+
+    @property
+    def active(self) -> Array:
+        return self.nfev < self.limit
+
+    def admit(self, live: Array) -> Array:
+        """The live rows that the budget still allows."""
+        return live & (jnp.arange(live.shape[0], dtype=jnp.int32) < self.limit - self.nfev)
+
+    def enter(self, rules: Rules, points: Array, scores: Scores, live: Array) -> "Ledger":
+        """Count a batch, in which the rows that are not live are failures already."""
+        record, beaten = self.record.updated(points, scores)
+        count = live.sum(dtype=jnp.int32)
+        nfev, best = self.nfev + count, record.score.feasible_value
+        failed = count - (~scores.failed).sum(dtype=jnp.int32)
+        new = replace(self, record=record, nfev=nfev, n_failed=self.n_failed + failed)
+        new = replace(new, idle=jnp.where(count > 0, 0, self.idle))
+        if scores.gradient is not None:
+            usable = (~scores.failed & jnp.isfinite(scores.gradient).all(-1)).sum(dtype=jnp.int32)
+            new = replace(new, njev=self.njev + count, n_gradients=self.n_gradients + usable)
+        if self.history is not None:
+            new = replace(new, history=jnp.where(rules.grid >= nfev, best, self.history))
+        if self.reached is not None:
+            new = replace(new, reached=jnp.where((self.reached < 0) & (best <= rules.milestones), nfev, self.reached))
+        if rules.patience is not None:
+            new = replace(new, improved_at=jnp.where(beaten, nfev, self.improved_at))
+            tired = (nfev - new.improved_at >= rules.patience) & (self.status == Status.RUNNING.value)
+            new = new._stop(tired, Status.PATIENCE)
+        return new if rules.target is None else new._stop(best <= rules.target, Status.TARGET)
+
+    def close_iteration(self, counted: Array, done: Array) -> "Ledger":
+        """`done` ends the stage, and leaves the rest of the budget to any that follow."""
+        limit = jnp.where(done | (self.idle >= _MOST_IDLE), self.nfev, self.limit)
+        counted = counted.astype(jnp.int32)
+        return replace(self, nit=self.nit + counted, idle=self.idle + counted, limit=limit)
+
+    def _stop(self, condition: Array, status: Status) -> "Ledger":
+        limit = jnp.where(condition, self.nfev, self.limit)
+        return replace(self, limit=limit, status=jnp.where(condition, status.value, self.status))
+
+
+def sample_counts(first: int, last: int, samples: int) -> np.ndarray:
+    """Rising counts that suit both a linear and a logarithmic axis. Some repeat if the budget is small."""
+    fine = np.geomspace(first, last, 4096)
+    place = np.linspace(0, 1, len(fine)) + (fine - first) / max(last - first, 1)
+    counts = np.interp(np.linspace(place[-1], 0, samples)[::-1], place, fine)
+    return np.round(counts).astype(np.int32)

@@ -1,0 +1,99 @@
+"""Compiled programs, and the cache that decides when one may be used again."""
+
+import contextlib
+import dataclasses
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from jaxswarm.problems.fingerprint import fingerprint
+from jaxswarm.problems.objective import Objective
+
+_MOST_PROGRAMS = 192
+_programs: OrderedDict[Hashable, "Program"] = OrderedDict()
+_cache_lock = threading.Lock()
+
+# Without this, LLVM uses half of an AVX-512 register. It changes nothing on other chips.
+_OPTIONS = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
+
+
+class Program:
+    """A traced function. `shapes` describes its result. It is compiled for a device when that first needs it."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple) -> None:
+        leaves, tree = jax.tree.flatten(arguments)
+        self.jaxpr, self.shapes = jax.make_jaxpr(
+            lambda *leaves: function(*jax.tree.unflatten(tree, leaves)), return_shape=True
+        )(*leaves)
+        self._inputs = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in self.jaxpr.in_avals]
+        self._result = jax.tree.structure(self.shapes)
+        self._executables: dict[Any, Any] = {}
+        self._lock = threading.Lock()
+
+    def ready(self, device: Any) -> bool:
+        return device in self._executables
+
+    def compile(self, device: Any) -> Any:
+        with self._lock:
+            if device not in self._executables:
+                place = jax.sharding.SingleDeviceSharding(device)
+                function = jax.jit(functools.partial(_run, self.jaxpr), in_shardings=place, out_shardings=place)
+                self._executables[device] = function.lower(*self._inputs).compile(_OPTIONS.get(device.platform))
+            return self._executables[device]
+
+    def __call__(self, device: Any, *arguments: Any) -> Any:
+        executable = self._executables.get(device) or self.compile(device)
+        return jax.tree.unflatten(self._result, executable(*jax.tree.leaves(arguments)))
+
+
+def program(function: Callable[..., Any], *arguments: Any) -> Program:
+    """The program of `function` for arguments like these, which may be mere shapes.
+
+    A method of the user's own may read globals that have changed, so it is traced each time and known by its trace.
+    """
+    leaves, tree = jax.tree.flatten(arguments)
+    types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in leaves)
+    fresh = None if _all_ours(arguments) else Program(function, arguments)
+    trace = None if fresh is None else (fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes))
+    key = (function, types, wide_by_default(), trace or tree)
+    with _cache_lock:
+        if key not in _programs:
+            _programs[key] = fresh or Program(function, arguments)
+            if len(_programs) > _MOST_PROGRAMS:
+                _programs.popitem(last=False)
+        _programs.move_to_end(key)
+        return _programs[key]
+
+
+@contextlib.contextmanager
+def precision(dtype: np.dtype) -> Iterator[None]:
+    """Allow `dtype` in this thread, and keep a GPU from multiplying matrices at less than float32's precision."""
+    matmul = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
+    with jax.enable_x64(dtype.itemsize == 8 or wide_by_default()), jax.default_matmul_precision(matmul):
+        yield
+
+
+def wide_by_default() -> bool:
+    return jax.dtypes.canonicalize_dtype(np.float64) == np.float64
+
+
+def _run(jaxpr: Any, *leaves: Any) -> list[Any]:
+    return jaxpr_as_fun(jaxpr)(*leaves)
+
+
+def _all_ours(item: Any) -> bool:
+    """Whether `item` holds no code from outside this package."""
+    if isinstance(item, tuple | list):
+        return all(map(_all_ours, item))
+    if not dataclasses.is_dataclass(item):
+        return not callable(item)
+    if isinstance(item, Objective):  # Its trace is part of its pytree structure.
+        return True
+    fields = (getattr(item, field.name) for field in dataclasses.fields(item))
+    return type(item).__module__.startswith("jaxswarm.") and all(map(_all_ours, fields))
