@@ -10,28 +10,48 @@ from jaxswarm.studies.entries import Entries, gather
 from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemRecord, method_differences, problem_differences
 from jaxswarm.studies.outside import ADAPTERS
 from jaxswarm.studies.records import method_record, problem_record
+from jaxswarm.studies.store import Cell, Part
 from jaxswarm.studies.trials import Pairing
 
 
-def replay(manifest: Manifest, known: Entries | None, row: Any, method: Any, problem: Any, options: dict) -> Any:
+def replay(
+    manifest: Manifest,
+    parts: dict[Cell, list[Part]],
+    known: Entries | None,
+    row: Any,
+    method: Any,
+    problem: Any,
+    options: dict[str, Any],
+) -> Any:
     row = row._asdict() if hasattr(row, "_asdict") else row
-    label, key = row["method"], (row["function"], row["dim"], row["instance"])
-    m = [record.label for record in manifest.methods].index(label)
-    p = [(record.name, record.dim, record.instance) for record in manifest.problems].index(key)
-    if method is None:
-        method = known.methods[label] if known else _stored_method(manifest.methods[m])
-    if problem is None:
-        problem = known.problems[key] if known else _stored_problem(manifest.problems[p])
-    given = gather({label: method}, [problem])
-    method, (problem,) = given.methods[label], given.problems.values()
-    _check_unchanged(manifest, (m, p), method, problem)
-    return Pairing(manifest, (m, p), method, problem).replay(int(row["trial"]), options)
-
-
-def _check_unchanged(manifest: Manifest, cell: tuple[int, int], method: Any, problem: Problem) -> None:
+    cell, part = _locate(manifest, parts, row)
     ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    noisy = bool(manifest.settings.options.get("noisy"))
-    probed = problem_record(problem, theirs.max_evals, theirs.seed, noisy, probe=bool(theirs.probes))
+    if method is None:
+        method = known.methods[ours.label] if known else _stored_method(ours)
+    if problem is None:
+        problem = known.problems[theirs.key] if known else _stored_problem(theirs)
+    given = gather({ours.label: method}, [problem])
+    method, (problem,) = given.methods[ours.label], given.problems.values()
+    _check_unchanged(manifest, cell, method, problem)
+    pairing, trial = Pairing(cell, ours.label, method, problem, theirs, manifest.settings), int(row["trial"])
+    return pairing.solve(range(trial, trial + 1), part.notes()["tile"], **options)[0]
+
+
+def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tuple[Cell, Part]:
+    wanted = (row["method"], row["function"], row["dim"], row["instance"])
+    for method, problem in manifest.cells():
+        if (manifest.methods[method].label, *manifest.problems[problem].key) == wanted:
+            for part in parts[method, problem]:
+                if int(row["trial"]) in part.trials:
+                    return (method, problem), part
+    raise ValueError(
+        f"This study has no trial {row['trial']} of {wanted[0]!r} on {wanted[1]!r}. Pass a row of its frame."
+    )
+
+
+def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem) -> None:
+    ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
+    probed = problem_record(problem, theirs.max_evals, theirs.seed, manifest.settings.noisy, probe=bool(theirs.probes))
     if reasons := [*method_differences(ours, method_record(ours.label, method)), *problem_differences(theirs, probed)]:
         raise ValueError(
             f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."

@@ -3,7 +3,6 @@
 A failed trial has an infinite error, so it ranks last and counts in every quantile.
 """
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy import stats
 
 PROBLEM = ["function", "dim"]
 CONFIDENCE = 0.95
+_MOST_EXACT = 8  # SciPy's test is exact for a sample this small, unless there are ties.
 _TEST_COLUMNS = [*PROBLEM, "method", "other", "effect", "p"]
 
 
@@ -57,12 +57,18 @@ def holm(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def rank_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """Vargha and Delaney's A, the chance that `first` is the lower in a pair of trials, and Mann-Whitney's p."""
-    if np.all(first == first[0]) and np.all(second == first[0]):
-        return 0.5, 1.0
-    test = stats.mannwhitneyu(second, first)
-    return float(test.statistic / (len(first) * len(second))), float(test.pvalue)
+def rank_tests(first: np.ndarray, others: list[np.ndarray]) -> list[tuple[float, float]]:
+    """Against each other sample: Vargha and Delaney's A, the chance that `first` is lower, and Mann-Whitney's p."""
+    sizes = {len(other) for other in others}
+    # One call for all is far quicker in a sweep. Small samples go singly, as each may or may not get the exact test.
+    if len(others) > 1 and (len(sizes) > 1 or min(len(first), *sizes) <= _MOST_EXACT):
+        return [rank_tests(first, [other])[0] for other in others]
+    rows = np.stack(others)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        test = stats.mannwhitneyu(rows, first[None], axis=1)
+    all_equal = np.all(rows == first[0], axis=1) & np.all(first == first[0])
+    effects = test.statistic / (len(first) * rows.shape[1])
+    return list(zip(effects.tolist(), np.where(all_equal, 1.0, test.pvalue).tolist(), strict=True))
 
 
 def summarise(frame: pd.DataFrame) -> pd.DataFrame:
@@ -100,9 +106,11 @@ def pairwise_tests(frame: pd.DataFrame, floor: float, alpha: float, baseline: st
     found = []
     for problem, rows in frame.groupby(PROBLEM, sort=False):
         samples = _samples(rows, floor)
-        against = [(method, baseline) for method in samples if method != baseline and baseline in samples]
-        for method, other in combinations(samples, 2) if baseline is None else against:
-            found.append((*problem, method, other, *rank_test(samples[method], samples[str(other)])))
+        names = list(samples)
+        for place, method in enumerate(names):
+            others = names[place + 1 :] if baseline is None else [name for name in names if name == baseline != method]
+            results = rank_tests(samples[method], [samples[other] for other in others]) if others else []
+            found += [(*problem, method, other, *result) for other, result in zip(others, results, strict=True)]
     tests = pd.DataFrame(found, columns=_TEST_COLUMNS)
     tests["p_holm"] = holm(tests["p"].to_numpy(float))
     tests["outcome"] = np.where(tests["p_holm"] >= alpha, "tie", np.where(tests["effect"] > 0.5, "win", "loss"))

@@ -11,6 +11,8 @@ import re
 import uuid
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -36,13 +38,8 @@ class Part(NamedTuple):
     trials: range
 
     def read(self, columns: list[str]) -> pa.Table:
-        try:
-            with pq.ParquetFile(self.path) as file:
-                return file.read(columns, use_threads=False).slice(self.trials.start - self.first, len(self.trials))
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError(
-                f"{self.path} cannot be read ({error}). Delete it and run the study again, which recomputes its trials."
-            ) from error
+        with self._opened() as file:
+            return file.read(columns, use_threads=False).slice(self.trials.start - self.first, len(self.trials))
 
     def matrix(self, column: str) -> np.ndarray:
         """A column that holds a list for each trial, as (trials, entries)."""
@@ -50,7 +47,18 @@ class Part(NamedTuple):
 
     def notes(self) -> dict:
         """What holds for the whole file."""
-        return json.loads(self.read([]).schema.metadata[b"jaxswarm"])
+        with self._opened() as file:
+            return json.loads(file.metadata.metadata[b"jaxswarm"])
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+                yield file
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(
+                f"{self.path} cannot be read ({error}). Delete it and run the study again, which recomputes its trials."
+            ) from error
 
 
 class Store:
@@ -84,9 +92,18 @@ class Store:
     def write(self, cell: Cell, trials: range, table: pa.Table, notes: dict) -> None:
         sink = pa.BufferOutputStream()
         metadata = {"jaxswarm": json.dumps({"version": FORMAT_VERSION, **notes})}
-        pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd")
+        pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd", write_page_checksum=True)
         name = f"m{cell[0]}-p{cell[1]}-{trials.start:07d}-{trials.stop:07d}.parquet"
         self._add(self.folder / "parts" / name, sink.getvalue().to_pybytes())
+
+    def copy_to(self, folder: str | os.PathLike[str]) -> "Store":
+        """Add this study's files to a folder that is new or holds the same study."""
+        copy = Store.create(folder, self.manifest)
+        if copy.manifest.to_json() != self.manifest.to_json():  # Parts go by their place in the manifest.
+            raise FileExistsError(f"{folder} holds another run of this study. Choose a new folder.")
+        for path, _ in [*self._list("runs", _RUN_NAME), *self._list("parts", _PART_NAME)]:
+            self._add(copy.folder / path.relative_to(self.folder), path.read_bytes())
+        return copy
 
     def parts(self, trials: int) -> dict[Cell, list[Part]]:
         """Each cell's parts in order, cut so that every stored trial under `trials` comes exactly once."""

@@ -48,6 +48,15 @@ class Study(Views):
         stored = max((parts[-1].trials.stop for parts in store.parts(2**63).values() if parts), default=0)
         return cls(store, max(asked, stored))
 
+    def save(self, folder: FilePath) -> Path:
+        """Keep a study that was run without `out`. It can then be loaded, resumed and extended there."""
+        return self._store.copy_to(folder).folder
+
+    @property
+    def tiles(self) -> list[int]:
+        """The tiles that the trials ran with. Repeating a trial bit for bit needs the same one."""
+        return sorted({part.notes()["tile"] for parts in self._parts.values() for part in parts})
+
     @property
     def environments(self) -> list[Environment]:
         """Each set of versions and device that has worked on the study."""
@@ -138,7 +147,7 @@ class Study(Views):
         from jaxswarm.studies.replay import replay
 
         row = self.frame.iloc[row] if isinstance(row, int | np.integer) else row
-        return replay(self.manifest, self._entries, row, method, problem, options)
+        return replay(self.manifest, self._parts, self._entries, row, method, problem, options)
 
     def _caption(self) -> str:
         budgets = sorted({problem.max_evals for problem in self.manifest.problems})
@@ -147,7 +156,9 @@ class Study(Views):
         what = "error" if all(known) else "error (or value, without a known optimum)" if any(known) else "value"
         each = " on each instance" if len(self.problems) < len(self.manifest.problems) else ""
         notes = [f"Unfinished: {self.missing:,} trials are missing."] if self.missing else []
-        notes.append(f"Median {what} of {self.trials:,} trials{each} after at most {budget} evaluations.")
+        notes.append(
+            f"Median {what} of {'up to ' * bool(self.missing)}{self.trials:,} trials{each} after at most {budget} evaluations."
+        )
         if any(known):
             threshold = self.manifest.settings.threshold
             notes.append(f"Solved: error at most {threshold:g}, with a 95% interval. ERT: evaluations per success.")

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
+_LATEX_ROWS = 48
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*-"}  # Not arguments of \\, and no dash ligatures.
@@ -52,11 +53,16 @@ class Table:
         return "\n".join([*lines, "", _markdown_text(self.caption), ""])
 
     def to_latex(self) -> str:
-        """A table that needs the booktabs package."""
+        """A table for the booktabs package. One that would not fit a page goes on in further tables."""
+        starts = range(0, max(len(self.rows), 1), _LATEX_ROWS)
+        return "\n".join(self._latex_page(range(len(self.rows))[start : start + _LATEX_ROWS]) for start in starts)
+
+    def _latex_page(self, shown: range) -> str:
         columns = "l" * self.names + "r" * (len(self.header) - self.names)
-        rows = [[self._latex_cell(i, j) for j in range(len(row))] for i, row in enumerate(self.rows)]
+        rows = [[self._latex_cell(i, j) for j in range(len(self.header))] for i in shown]
         header, *body = (" & ".join(cells) + r" \\" for cells in [[_latex_text(t) for t in self.header], *rows])
-        opening = [r"\begin{table}", r"\centering\footnotesize", rf"\caption{{{_latex_text(self.caption)}}}"]
+        caption = "Continued." if shown.start else _latex_text(self.caption)
+        opening = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
 

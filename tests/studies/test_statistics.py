@@ -42,10 +42,20 @@ def test_the_effect_is_the_share_of_pairs_won():
     first, second = np.random.default_rng(2).integers(0, 6, (2, 15)).astype(float)
     first[0] = second[:2] = np.inf
     expected = np.mean((first[:, None] < second) + 0.5 * (first[:, None] == second))
-    assert statistics.rank_test(first, second)[0] == pytest.approx(expected)
+    assert statistics.rank_tests(first, [second])[0][0] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("errors", [([0.0] * 9, [0.0] * 9), (np.geomspace(1e-30, 1e-20, 9), [1e-9] * 9), [[np.inf] * 9] * 2])
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (20, 20, 20), (20, 12, 30)])
+def test_testing_several_samples_at_once_changes_no_p(sizes):
+    first, second, third = (np.random.default_rng(n + i).normal(i / 2, size=n) for i, n in enumerate(sizes))
+    others = [second, third.round()]
+    expected = [stats.mannwhitneyu(first, other).pvalue for other in others]
+    assert [p for _, p in statistics.rank_tests(first, others)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "errors", [([0.0] * 9, [0.0] * 9), (np.geomspace(1e-30, 1e-20, 9), [1e-9] * 9), [[np.inf] * 9] * 2]
+)
 def test_zeros_errors_under_the_floor_and_failures_tie(errors):
     tests = statistics.pairwise_tests(frame_of(dict(zip("ab", errors, strict=True))), 1e-8, 0.05)
     assert tests[["p", "effect", "outcome"]].to_numpy().tolist() == [[1, 0.5, "tie"]]
@@ -68,7 +78,9 @@ def test_failed_trials_count_against_a_method():
 
 def test_ranks_tallies_and_a_baseline():
     steps = np.arange(1.0, 13)
-    frame = pd.concat([frame_of({"b": steps + 20, "a": steps, "c": steps + 20}, name) for name in "fgh"], ignore_index=True)
+    frame = pd.concat(
+        [frame_of({"b": steps + 20, "a": steps, "c": steps + 20}, name) for name in "fgh"], ignore_index=True
+    )
     ranks = statistics.friedman_ranks(frame, 1e-8)
     assert ranks[["method", "mean_rank"]].to_numpy().tolist() == [["a", 1], ["b", 2.5], ["c", 2.5]]
     assert ranks["friedman_p"].iloc[0] == pytest.approx(np.exp(-3))  # Chi-squared of 6 on two degrees of freedom.
