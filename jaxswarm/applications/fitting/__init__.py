@@ -1,0 +1,1 @@
+"""Parameter estimation from bounds alone: swarms find the valleys, and Levenberg-Marquardt finds their floors."""
