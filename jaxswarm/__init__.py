@@ -11,9 +11,15 @@ _HOMES = {
     "api.optimizer": ["Optimizer"],
     "api.result": ["Interrupted", "Result"],
     "api.scipy": ["scipy_method"],
+    "applications.fitting.display": ["FitWarning"],
+    "applications.fitting.fit": ["fit", "fit_many"],
+    "applications.fitting.result": ["Fit", "Fits"],
     "core.box": ["Box"],
     "core.protocol": ["Method", "step"],
+    "core.pytree": ["coefficient", "pytree", "size"],
     "core.scores": ["Scores"],
+    "engine.checkpoint": ["CheckpointError"],
+    "engine.ledger": ["Status"],
     "methods.aio.method": ["AIO"],
     "methods.annealed.method": ["AnnealedPSO"],
     "methods.cma": ["CMA"],
@@ -32,7 +38,7 @@ _HOMES = {
 _MODULES = {"benchmarks": "problems.benchmarks"}
 _NAMES = {name: home for home, names in _HOMES.items() for name in names}
 
-__all__ = sorted([*_NAMES, *_MODULES])  # noqa: PLE0605
+__all__ = sorted([*_NAMES, *_MODULES])
 
 if TYPE_CHECKING:
     from jaxswarm.api.minimize import minimize as minimize

@@ -27,7 +27,9 @@ def result_of(
     ledger, rules = booked(table), search.job.rules
     xp = jnp if is_traced(table) else np
     score = ledger.record.score
-    violation = xp.where(score.failed, xp.inf, xp.zeros_like(score.value) if score.violation is None else score.violation)
+    violation = xp.where(
+        score.failed, xp.inf, xp.zeros_like(score.value) if score.violation is None else score.violation
+    )
     unspent = xp.where(finished, Status.CONVERGED.value, reason.value)
     ended = xp.where(ledger.nfev >= rules.max_evals, Status.MAX_EVALS.value, unspent)
     status = xp.where(ledger.status == Status.RUNNING.value, ended, ledger.status)

@@ -45,7 +45,9 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
     watched = True if diagnostics is True else tuple(names or ())
     if isinstance(method, str):
         if watched:
-            raise ValueError('"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".')
+            raise ValueError(
+                '"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".'
+            )
         stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy, task.differentiable)
     else:
         stages = [Stage(method, watched=watched)]
@@ -54,6 +56,16 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
 
 def first_batch(stage: Stage, guesses: int) -> int:
     return max(stage.method.first_batch(guesses), guesses)
+
+
+def require_budget(stages: list[Stage], task: Task) -> None:
+    method, first = stages[0].method, first_batch(stages[0], task.guesses)
+    least = first + method.turns * method.batch
+    if task.max_evals < least:
+        raise ValueError(
+            f"max_evals={task.max_evals} is too small: a first batch of {first} points and one iteration of "
+            f"{type(method).__name__} need at least {least}. Raise max_evals, or use fewer particles."
+        )
 
 
 def _with_rng(method: Any, rng: str | None) -> Any:

@@ -139,7 +139,9 @@ class Result:
         return "\n".join(f"{name:>{width}}: {text}" for name, text in rows)
 
     def _repr_html_(self) -> str:
-        cells = (f'<tr><th>{name}</th><td style="text-align:left">{html.escape(t)}</td></tr>' for name, t in self._rows())
+        cells = (
+            f'<tr><th>{name}</th><td style="text-align:left">{html.escape(t)}</td></tr>' for name, t in self._rows()
+        )
         return f"<table>{''.join(cells)}</table>"
 
 

@@ -49,7 +49,9 @@ def budget_of(max_evals: Any, dim: int) -> int:
     return whole_number("max_evals", max_evals, 1, MAX_EVALS)
 
 
-def rules_of(max_evals: int, first: int, dtype: np.dtype, target: Any, patience: Any, history: Any, marks: Any) -> Rules:
+def rules_of(
+    max_evals: int, first: int, dtype: np.dtype, target: Any, patience: Any, history: Any, marks: Any
+) -> Rules:
     """`first` is the size of the first batch, and `marks` are the milestones."""
     samples = whole_number("history", history, 0, MAX_HISTORY)
     if patience is not None and not is_traced(patience):
@@ -87,12 +89,12 @@ def as_arguments(given: Any) -> tuple:
 
 
 def trials_of(trials: Any, trial_args: tuple) -> tuple[range | np.ndarray | None, tuple]:
-    """The indices of the trials, or None for a lone one, and `trial_args` as arrays with a row for each."""
+    """The indices of the trials (a range from 0 for a count, None for a lone one), and `trial_args` as arrays."""
     trial_args = jax.tree.map(_rows, trial_args, is_leaf=lambda item: isinstance(item, list))
     lengths = [len(leaf) for leaf in jax.tree.leaves(trial_args)]
     if trials is None and not lengths:
         return None, trial_args
-    if trials is None or (not isinstance(trials, range) and np.ndim(trials) == 0):
+    if trials is None or np.ndim(trials) == 0:
         indices: Any = range(whole_number("trials", lengths[0] if trials is None else trials, 1, MAX_TRIALS))
     else:
         indices = np.asarray(trials)

@@ -34,6 +34,11 @@ class Method:
         """How many batches one iteration scores."""
         return 1
 
+    @property
+    def batch(self) -> int:
+        """How many rows `ask` returns."""
+        return self.particles  # type: ignore[attr-defined]
+
     def prepared(self, dim: int) -> Self:
         """This method with its settings checked, and those that depend on the dimension filled in."""
         return checked(self)
@@ -87,6 +92,10 @@ class Wrapped(Method):
     @property
     def turns(self) -> int:
         return getattr(self.method, "turns", 1)
+
+    @property
+    def batch(self) -> int:
+        return getattr(self.method, "batch", None) or self.first_batch(0)
 
     def prepared(self, dim: int) -> Self:
         return dataclasses.replace(checked(self), method=self._call("prepared", dim))

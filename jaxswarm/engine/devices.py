@@ -71,7 +71,7 @@ def require_table(search: Search, row_bytes: int, position_bytes: int) -> None:
 
 
 def _rows(stages: Sequence[Stage]) -> int:
-    return max(max(stage.method.first_batch(0), getattr(stage.method, "particles", None) or 1) for stage in stages)
+    return max(max(stage.method.first_batch(0), stage.method.batch) for stage in stages)
 
 
 def _batch_bytes(job: Job, stages: Sequence[Stage]) -> int:

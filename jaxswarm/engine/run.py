@@ -76,6 +76,7 @@ class Run:
         if saved is None:
             return self.save()  # A folder that cannot be written should fail now, not after hours.
         self.table, self.done = saved.tree("table", self.table), saved.tree("done", self.done)
+        self.going = {}
         for number, stage, stage_over, nfev in saved.manifest["going"]:
             prefix = f"tile {number}:"
             carry = saved.tree(prefix, self.driver.shapes(stage, saved.names(prefix)))

@@ -65,7 +65,13 @@ class HostObjective:
         noisy: bool,
     ) -> None:
         self.function = fun if isinstance(fun, External) else External(fun)
-        self.space, self.args, self.trial_args, self.constraints, self.noisy = space, args, trial_args, constraints, noisy
+        self.space, self.args, self.trial_args, self.constraints, self.noisy = (
+            space,
+            args,
+            trial_args,
+            constraints,
+            noisy,
+        )
         self.takes_key = noisy and _takes_key(self.function.fun)
         self.errors: list[Exception] = []  # From the last batch: one for each point whose call raised.
         self.first_error: Exception | None = None
@@ -92,7 +98,12 @@ class HostObjective:
         columns = self.space.values(points.copy(), np)
         parts = _parts(function, len(points))
         calls = [
-            (function.fun, self.space.assemble([c[part] for c in columns]), args, {} if keys is None else {"key": keys[part]})
+            (
+                function.fun,
+                self.space.assemble([c[part] for c in columns]),
+                args,
+                {} if keys is None else {"key": keys[part]},
+            )
             for part in parts
         ]
         results = _run(function.executor, calls)

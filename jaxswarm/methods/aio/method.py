@@ -79,6 +79,10 @@ class AIO(Method):
         return self.tdr_factor
 
     @property
+    def batch(self) -> int:
+        return (1 if self._controlled else self.populations) * (1 if self.tdr_factor == 1 else 2) * self.particles
+
+    @property
     def _controlled(self) -> bool:
         return self.controller and self.populations == 2
 
@@ -100,7 +104,7 @@ class AIO(Method):
             return fly(swarm, context.point[:, None], flight, box, random.fork(population))
 
         populations = jax.vmap(take_off)(jax.vmap(Swarm.at_rest)(*split), everyone)
-        rows = (1 if self._controlled else self.populations) * (1 if groups == 1 else 2) * self.particles
+        rows = replace(self, tdr_factor=groups).batch
         state = State(
             populations=populations,
             context=context,

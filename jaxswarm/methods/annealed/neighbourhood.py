@@ -19,7 +19,9 @@ class Guides:
     scores: Scores
 
 
-def update_guides(guides: Guides, swarm: Swarm, reach: Array, temperature: Array, uniform: Array, anew: Array) -> Guides:
+def update_guides(
+    guides: Guides, swarm: Swarm, reach: Array, temperature: Array, uniform: Array, anew: Array
+) -> Guides:
     """Steps 5 and 16: offer each guide the best personal best within reach."""
     leaders = ring_best(swarm.scores, reach)
     offered = swarm.scores.take(leaders)

@@ -1,0 +1,120 @@
+"""`minimize`, the front door."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from jaxswarm.api.assemble import result_of
+from jaxswarm.api.result import Interrupted, Result
+from jaxswarm.api.resume import checkpointed_run, result_so_far, run_of
+from jaxswarm.api.settings import dtype_of, seconds_of
+from jaxswarm.api.setup import Request, Setup, set_up
+from jaxswarm.core.pytree import is_traced
+from jaxswarm.engine.inline import run_inline
+from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.programs import precision, wide_by_default
+from jaxswarm.problems.constraints import as_constraints
+from jaxswarm.problems.external import runs_on_host
+
+
+def minimize(
+    fun: Callable[..., Any],
+    space: Any,
+    *,
+    method: Any = "auto",
+    max_evals: int | None = None,
+    trials: int | Sequence[int] | None = None,
+    seed: Any = 0,
+    args: Any = (),
+    trial_args: Any = (),
+    x0: Any = None,
+    constraints: Any = (),
+    noisy: bool = False,
+    target: float | None = None,
+    patience: int | None = None,
+    max_seconds: float | None = None,
+    polish: Any = "auto",
+    callback: Callable[[Result], Any] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    dtype: Any = None,
+    tile: int | None = None,
+    rng: str | None = None,
+    history: int = 128,
+    milestones: Sequence[float] = (),
+    diagnostics: bool | Sequence[str] = False,
+    progress: bool | None = None,
+) -> Result:
+    """Find the minimum of `fun` in `space`, once or in many independent trials.
+
+    Args:
+        fun: `fun(x, *args)` scores one point. Write it with `jax.numpy`, or wrap it in `external`.
+        space: A list of (low, high) pairs, or any pytree of `Real`, `Int`, `Choice` and pairs.
+        method: "auto", "pso", "annealed", "aio", "de", "cma", or a method such as `AIO(particles=20)`.
+        max_evals: The budget of each trial. The default is 10,000 for each dimension.
+        trials: How many trials to run, or the indices of particular ones. Results then gain a leading axis.
+        seed: A whole number or a JAX key.
+        args: Passed to `fun` and to the constraints after the point. New values of one shape need no recompile.
+        trial_args: Passed after `args`, with one row of each for each trial.
+        x0: One guess or several, which are evaluated as given.
+        constraints: One `Constraint` or a list of them. SciPy's kinds work too.
+        noisy: Whether `fun` is random. It then takes `key=`, a fresh JAX key for each evaluation.
+        target: Stop a trial once a feasible value is at most this.
+        patience: Stop a trial's search after this many evaluations without a better point.
+        max_seconds: Stop after this long, not counting compilation.
+        polish: "lbfgs" or an Optax transformation to finish with gradients, or None to use no gradients at all.
+            By default only the method "auto" uses them.
+        callback: Called from time to time with the result so far. A true return value stops the run.
+        checkpoint: A folder in which the run is saved as it goes. The same call then resumes.
+        dtype: "float32" or "float64". The default is JAX's setting, or float64 for an `external` objective.
+        tile: How many trials run together under `vmap`.
+        rng: "threefry" makes the methods draw from JAX's generator, as a cross-check of the quicker "hash".
+        history: How many samples of the best value to keep.
+        milestones: Values for which `Result.reached` tells when they were first reached.
+        diagnostics: True, or some names, to sample a named method's inner workings.
+        progress: Whether to show a bar. By default long runs show one in a terminal or a notebook.
+    """
+    if not callable(fun):
+        raise TypeError(f"The objective must be a function, but it is {fun!r}.")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the result so far, but it is {callback!r}.")
+    constraints, max_seconds = as_constraints(constraints), seconds_of(max_seconds)
+    on_host = runs_on_host(fun, constraints)
+    request = Request(
+        *(fun, space, on_host, dtype_of(dtype, on_host), constraints, method, max_evals, trials, seed, args),
+        *(trial_args, x0, noisy, target, patience, tile, rng, history, milestones, diagnostics),
+        abreast=callback is not None or max_seconds is not None,
+    )
+    widened = request.dtype.itemsize == 8 and not wide_by_default()
+    with precision(request.dtype):
+        setup = set_up(request)
+        if _transformed(setup):
+            host_options = {"max_seconds": max_seconds, "callback": callback, "checkpoint": checkpoint}
+            _require_traceable(host_options | {"progress": progress or None, "js.external": on_host or None}, widened)
+            result = result_of(setup.search, setup.space, run_inline(setup.search), notes=setup.notes)
+            return result[0] if setup.lone else result
+        run = run_of(setup) if checkpoint is None else checkpointed_run(setup, checkpoint, tile is None)
+        watch = None if callback is None else lambda: callback(result_so_far(setup, run, Status.RUNNING))
+        try:
+            reason = run.complete(max_seconds, watch, progress)
+        except KeyboardInterrupt as interrupt:
+            raise Interrupted(result_so_far(setup, run, Status.INTERRUPTED)) from interrupt
+        return result_so_far(setup, run, reason)
+
+
+def _transformed(setup: Setup) -> bool:
+    """Whether this call is under `jit`, or reads anything from an enclosing `vmap` or `grad`."""
+    search = setup.search
+    return is_traced((jax.device_put(0), search.job, search.stages, search.data, setup.source.args))
+
+
+def _require_traceable(host_options: dict[str, Any], widened: bool) -> None:
+    for name, value in host_options.items():
+        if value is not None:
+            raise ValueError(f"{name} needs the host, so it cannot be used under jax.jit, jax.vmap or jax.grad.")
+    if widened:
+        raise ValueError(
+            'Under jax.jit, jax.vmap or jax.grad, dtype="float64" needs JAX itself to use it. '
+            'Call jax.config.update("jax_enable_x64", True) first.'
+        )

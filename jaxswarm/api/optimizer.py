@@ -1,0 +1,122 @@
+"""Ask and tell, for loops that the user runs."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from jaxswarm.api.result import Result
+from jaxswarm.api.resume import manifest_of, result_so_far, run_of
+from jaxswarm.api.settings import as_arguments, dtype_of
+from jaxswarm.api.setup import Request, set_up
+from jaxswarm.engine import checkpoint
+from jaxswarm.engine.host import HostDriver
+from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.programs import precision
+from jaxswarm.problems.constraints import as_constraints
+
+
+class Optimizer:
+    """One trial in which you score the points: `points = opt.ask()`, then `opt.tell(values)`, until `opt.done`.
+
+    It takes the steps that `minimize` takes with an `external` objective, and its arguments mean the same.
+    Constraints are called with NumPy values, one point at a time.
+    """
+
+    def __init__(
+        self,
+        space: Any,
+        method: Any = "auto",
+        *,
+        max_evals: int | None = None,
+        seed: Any = 0,
+        x0: Any = None,
+        constraints: Any = (),
+        args: Any = (),
+        noisy: bool = False,
+        target: float | None = None,
+        patience: int | None = None,
+        dtype: Any = None,
+        history: int = 128,
+        diagnostics: bool | Sequence[str] = False,
+    ) -> None:
+        self._dtype = dtype_of(dtype, on_host=True)
+        request = Request(
+            *(_told, space, True, self._dtype, as_constraints(constraints), method, max_evals),
+            **{"seed": seed, "x0": x0, "args": args, "noisy": noisy, "target": target, "patience": patience},
+            history=history,
+            diagnostics=diagnostics,
+        )
+        with precision(self._dtype):
+            self._setup = set_up(request)
+            self._run = run_of(self._setup)
+            assert isinstance(self._run.driver, HostDriver)
+            self._driver = self._run.driver
+            self._run.put(0, self._driver.open(0))
+        self._args, self._asked = as_arguments(args), False
+
+    @property
+    def done(self) -> bool:
+        """Whether the budget is spent or a stop rule has been met."""
+        return bool(self._run.done[0])
+
+    def ask(self) -> Any:
+        """The next points, as rows. In a structured space each variable has a leading axis.
+
+        Their number varies. Until they are told, asking again gives the same points.
+        """
+        if self.done:
+            raise RuntimeError("The search is done, so there is nothing to ask. Check opt.done, and read opt.result().")
+        self._asked = True
+        return self._setup.space.decode(self._driver.points(self._run.going[0]))
+
+    def tell(self, values: Any) -> None:
+        """Give one value for each point of the last `ask`, in order. NaN marks a point that failed."""
+        if not self._asked:
+            raise RuntimeError("tell() was called without an ask() before it, so there are no points to score.")
+        tile = self._run.going[0]
+        points, told = self._driver.points(tile), np.asarray(values)
+        if told.dtype.kind not in "biuf":
+            raise TypeError(f"tell() needs real numbers, with NaN for a failure, but it was given {values!r}.")
+        if told.shape not in ((len(points),), (len(points), 1)):
+            raise ValueError(f"tell() needs {len(points)} values, one for each point asked, not shape {told.shape}.")
+        with precision(self._dtype):
+            violations = self._driver.objective.violations(points, self._args)
+            self._run.put(0, self._driver.tell(tile, told.ravel(), violations))
+        self._asked = False
+
+    def result(self) -> Result:
+        """The result so far."""
+        with precision(self._dtype):
+            return result_so_far(self._setup, self._run, Status.RUNNING)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save to a folder or an .npz file, at any time. Only an earlier save of the same search is replaced."""
+        file, manifest = checkpoint.file_of(path), manifest_of(self._setup) | {"asked": self._asked}
+        if (saved := checkpoint.load(file)) is not None:
+            _require_same(saved, manifest)
+        self._run.keep_in(file, manifest, None)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], space: Any, method: Any = "auto", **settings: Any) -> Self:
+        """Go on from a save. Give the arguments that the optimizer was made with, since a save holds no code."""
+        file = checkpoint.file_of(path)
+        if (saved := checkpoint.load(file)) is None:
+            raise FileNotFoundError(f"There is no saved optimizer at {file}.")
+        optimizer = cls(space, method, **settings)
+        manifest = manifest_of(optimizer._setup)
+        _require_same(saved, manifest)
+        optimizer._run.keep_in(file, manifest, saved)
+        optimizer._asked = saved.manifest["asked"]
+        return optimizer
+
+
+def _require_same(saved: checkpoint.Saved, manifest: dict[str, Any]) -> None:
+    saved.require(manifest["settings"])
+    if "asked" not in saved.manifest:
+        raise saved.refusal("was made by minimize, not by an Optimizer")
+
+
+def _told(x: Any, *args: Any) -> float:
+    raise AssertionError("An Optimizer never calls an objective.")

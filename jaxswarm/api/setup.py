@@ -1,0 +1,92 @@
+"""Turns the arguments of `minimize` or `Optimizer` into a search that the engine can run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages
+from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
+from jaxswarm.core.pytree import whole_number
+from jaxswarm.engine.devices import choose_tile, require_memory
+from jaxswarm.engine.job import Job, Search, chain
+from jaxswarm.problems.constraints import Constraint
+from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.objective import Source
+from jaxswarm.problems.space import Space
+
+MAX_TILE = 2**20
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments as they were given. See `minimize`."""
+
+    fun: Callable[..., Any]
+    space: Any
+    on_host: bool
+    dtype: np.dtype
+    constraints: list[Constraint]
+    method: Any = "auto"
+    max_evals: Any = None
+    trials: Any = None
+    seed: Any = 0
+    args: Any = ()
+    trial_args: Any = ()
+    x0: Any = None
+    noisy: bool = False
+    target: Any = None
+    patience: Any = None
+    tile: Any = None
+    rng: str | None = None
+    history: Any = 128
+    milestones: Any = ()
+    diagnostics: Any = False
+    abreast: bool = False  # Whether all trials must be under way at once.
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`lone` is true for a call without trials, whose result has no leading axis."""
+
+    search: Search
+    space: Space
+    source: Source | HostObjective
+    lone: bool
+    notes: tuple[str, ...] = ()
+
+
+def set_up(request: Request) -> Setup:
+    """Check everything, and trace the objective. Call this in the scope of `engine.programs.precision`."""
+    method, space = resolve_method(request.method), Space(request.space, request.dtype)
+    indices, trial_args = trials_of(request.trials, as_arguments(request.trial_args))
+    guesses = None if request.x0 is None else space.encode(request.x0)
+    kind = HostObjective if request.on_host else Source
+    source = kind(request.fun, space, as_arguments(request.args), trial_args, request.constraints, bool(request.noisy))
+    objective = source.objective() if isinstance(source, Source) else None
+
+    max_evals, given = budget_of(request.max_evals, space.dim), 0 if guesses is None else len(guesses)
+    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable=False)
+    stages = search_stages(method, task, request.rng, request.diagnostics)
+    require_budget(stages, task)
+
+    stops = (request.target, request.patience, request.history, request.milestones)
+    rules = rules_of(max_evals, first_batch(stages[0], given), request.dtype, *stops)
+    if stages[0].watched and rules.grid is None:
+        raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
+    job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
+    count = 1 if indices is None else len(indices)
+    tile = 1 if indices is None or request.on_host else choose_tile(job, stages, count)
+    if request.tile is not None and not request.on_host:
+        tile = whole_number("tile", request.tile, 1, MAX_TILE)
+    require_memory(job, stages, count, tile, request.abreast)
+    data = [] if request.on_host else jax.tree.leaves(trial_args)
+    numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
+    search = Search(job, chain(stages, request.dtype), numbers.astype(np.int32), data, tile)
+    return Setup(search, space, source, indices is None)
+
+
+def with_tile(setup: Setup, tile: int) -> Setup:
+    return replace(setup, search=replace(setup.search, tile=tile))
