@@ -1,0 +1,6 @@
+"""`python -m jaxswarm`."""
+
+from jaxswarm.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Turn a configuration into the arguments of `compare`."""
+
+from functools import cache
+from typing import Any
+
+import jax
+
+from jaxswarm.api.plan import METHODS
+from jaxswarm.cli import own_code
+from jaxswarm.cli.configuration import OWN_ONLY
+from jaxswarm.cli.schema import Configuration, Settings, Variant, method_schema
+from jaxswarm.core.pytree import suggest
+from jaxswarm.problems import benchmarks
+from jaxswarm.problems.external import External, external
+from jaxswarm.problems.problem import Problem
+from jaxswarm.studies.entries import grid
+from jaxswarm.studies.outside import ADAPTERS
+
+_PASSED_ON = {"trials", "max_evals", "seed", "dtype", "out", "tile", "target", "floor", "noisy", "patience", "rng"}
+
+
+def options(settings: Settings) -> dict[str, Any]:
+    return settings.model_dump(include=_PASSED_ON) | {"polish": None if settings.polish == "none" else settings.polish}
+
+
+def methods(configuration: Configuration) -> dict[str, Any]:
+    """By label."""
+    settings = configuration.settings
+    known = {name: (name, Variant(name)) for name in [*METHODS, "auto", *ADAPTERS]}
+    known |= {label.lower(): (label, variant) for label, variant in configuration.variants.items()}
+    for name in settings.methods:
+        if name.lower() not in known:
+            raise ValueError(f"There is no method {name!r}. {suggest(name, known)}")
+    chosen = dict(known[name.lower()] for name in settings.methods)
+    if settings.particles and not any(map(_has_particles, chosen.values())):
+        raise ValueError(f"particles cannot be set for {' or '.join(chosen)}. Leave it out, or name a method like pso.")
+    built = [_built(label, variant, settings.particles) for label, variant in chosen.items()]
+    return {label: method for group in built for label, method in group.items()}
+
+
+def _has_particles(variant: Variant) -> bool:
+    return "particles" in method_schema(variant.method).model_fields
+
+
+def _built(label: str, variant: Variant, particles: int | None) -> dict[str, Any]:
+    settings = ({"particles": particles} if particles and _has_particles(variant) else {}) | variant.settings
+    method = METHODS[variant.method](**settings) if settings else variant.method
+    if not variant.sweep:
+        return {label: method}
+    return {label + name[name.index("(") :]: each for name, each in grid(method, **variant.sweep).items()}
+
+
+def problems(settings: Settings) -> list[Problem]:
+    """This runs the user's files, so call it after the processes of a cluster have met."""
+    functions = list(dict.fromkeys(settings.functions))
+    _check_relevant(settings, functions)
+    load, found = cache(own_code.load), []
+    for function in functions:
+        if own_code.is_own(function):
+            file, name = own_code.split(function)
+            with jax.enable_x64(settings.dtype == "float64"):  # Or the file's constants would be rounded to float32.
+                names = own_code.public_names(load(file))
+            if name not in names:
+                raise ValueError(f"{file} defines no {name!r}. {suggest(name, names) if names else ''}")
+            found += _own_problems(name, names[name], settings)
+        else:
+            found += [benchmarks.get(function, dim, each) for dim in settings.dim for each in settings.instance]
+    return found
+
+
+def _check_relevant(settings: Settings, functions: list[str]) -> None:
+    """A setting that would have no effect is a misunderstanding."""
+    own, given = list(map(own_code.is_own, functions)), settings.model_fields_set
+    if not any(own) and (idle := sorted(key for key in OWN_ONLY & given if getattr(settings, key) is not False)):
+        raise ValueError(
+            f"{idle[0]} applies only to a function of your own, and benchmarks have theirs built in. "
+            "Leave it out, or add --function file.py:name."
+        )
+    if all(own) and "instance" in given:
+        raise ValueError("instance applies only to benchmarks. Leave it out.")
+
+
+def _own_problems(name: str, found: Any, settings: Settings) -> list[Problem]:
+    if isinstance(found, Problem):
+        return [found]
+    if not callable(found):
+        raise TypeError(f"{name} should be a function or a js.Problem, but its type is {type(found).__name__}.")
+    if not settings.bounds:
+        raise ValueError(f"{name} needs a box to search. Add --bounds LOW HIGH.")
+    count = len(settings.bounds)
+    if count > 1 and "dim" in settings.model_fields_set and settings.dim != [count]:
+        raise ValueError(f"bounds has {count} pairs, but dim is {', '.join(map(str, settings.dim))}. Leave dim out.")
+    if (settings.external or settings.vectorized) and not isinstance(found, External):
+        found = external(found, vectorized=settings.vectorized)
+    spaces = [settings.bounds] if count > 1 else [settings.bounds * dim for dim in settings.dim]
+    return [Problem(name, found, space, settings.optimum) for space in spaces]

@@ -1,0 +1,50 @@
+"""Whatever goes wrong ends in one message and a non-zero status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from jaxswarm.cli.own_code import place_of
+from jaxswarm.cli.streams import note
+
+FAILED, INTERRUPTED = 1, 130
+_EXPLAINED = (ValueError, TypeError, ImportError, MemoryError, OSError)  # The library words these for users.
+
+
+@contextmanager
+def reported(debug: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        note(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
+        raise typer.Exit(INTERRUPTED) from None
+    except BrokenPipeError as error:
+        if place_of(error) is None:  # The reader has left, as `head` does, and typer ends quietly.
+            raise
+        _fail(error, debug)
+    except (Exception, SystemExit) as error:
+        _fail(error, debug)
+
+
+def _fail(error: BaseException, debug: bool) -> None:
+    if debug:
+        raise error
+    note(f"Error: {explain(error)}")
+    raise typer.Exit(FAILED) from None
+
+
+def explain(error: BaseException) -> str:
+    text, kind = str(error).strip(), type(error).__name__
+    cause = error.__cause__
+    if isinstance(error, SystemExit):
+        text = f'it ended the program. Put a script\'s own work under `if __name__ == "__main__":`. Status: {text}'
+    if place := place_of(error):
+        return f"{place}: {kind}: {text}".removesuffix(": ")
+    if cause is not None and (place := place_of(cause)):
+        return f"{place}: " + text.replace("pass js.external(fun)", "add --external")
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError) and not text:
+        return "Out of memory. Use fewer particles, dimensions or trials."
+    return text if isinstance(error, _EXPLAINED) else f"{kind}: {text} (--traceback shows where)"

@@ -1,0 +1,129 @@
+"""The commands and their flags. Nothing heavy is imported until a command runs, so that `--help` is quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxswarm import __version__
+from jaxswarm.cli.failures import reported
+from jaxswarm.cli.streams import reserved_stdout
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Loading rich would triple the time that help takes.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    LATEX = "latex"
+
+
+def _flag(name: str, placeholder: str | None, description: str) -> Any:
+    return typer.Option(name, metavar=placeholder, help=description, show_default=False)
+
+
+# Settings arrive as text, so that the schema judges a flag exactly as it judges a file.
+Text = str | None
+Texts = list[str] | None
+Json = Annotated[bool, _flag("--json", None, "Print only a JSON list, with one object for each method and function.")]
+Style = Annotated[
+    Format | None, _flag("--format", "FORMAT", "Print a table (the default), json, csv, markdown or latex.")
+]
+Debug = Annotated[bool, _flag("--traceback", None, "Show Python's traceback if something fails.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"jaxswarm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def jaxswarm(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Compare swarm optimisers over many independent trials."""
+
+
+@app.command(short_help="Run methods on functions and print a table.")
+def run(
+    config: Annotated[Path | None, typer.Argument(help="A .toml or .xml file. Flags override it.")] = None,
+    methods: Annotated[Texts, _flag("--method", "M", "pso, annealed, aio, de, cma, auto, ... Repeat for more.")] = None,
+    functions: Annotated[
+        Texts,
+        _flag(
+            "--function",
+            "F",
+            "sphere, rosenbrock, ackley, griewank or rastrigin, each also with the ending -rotated; "
+            "bbob-f1 to bbob-f24; or your own, as file.py:name. Repeat for more.",
+        ),
+    ] = None,
+    dim: Annotated[Texts, _flag("--dim", "D", "Number of variables (30). Repeat for more.")] = None,
+    instance: Annotated[Texts, _flag("--instance", "I", "A benchmark's shift (1); 0 is none. Repeat to pool.")] = None,
+    bounds: Annotated[tuple[str, str] | None, _flag("--bounds", "LOW HIGH", "The box of your own function.")] = None,
+    optimum: Annotated[Text, _flag("--optimum", "V", "The lowest value of your own function, if known.")] = None,
+    external: Annotated[bool, _flag("--external", None, "Call your own function with NumPy, untraced.")] = False,
+    particles: Annotated[Text, _flag("--particles", "N", "Size of each population (50).")] = None,
+    trials: Annotated[Text, _flag("--trials", "T", "Independent runs of each method on each function (30).")] = None,
+    max_evals: Annotated[Text, _flag("--max-evals", "E", "Evaluations in a trial (10,000 per dimension).")] = None,
+    target: Annotated[Text, _flag("--target", "ERROR", "Stop a trial once its error is this small.")] = None,
+    seed: Annotated[Text, _flag("--seed", "S", "The same seed gives the same trials (0).")] = None,
+    dtype: Annotated[Text, _flag("--dtype", "TYPE", "float64 (the default) or float32.")] = None,
+    out: Annotated[Text, _flag("--out", "DIR", "Keep the study and its report here. Run again to resume.")] = None,
+    json: Json = False,
+    style: Style = None,
+    distributed: Annotated[bool, _flag("--distributed", None, "Share the work among SLURM or Open MPI tasks.")] = False,
+    coordinator: Annotated[Text, _flag("--coordinator", "HOST:PORT", "Without those: where process 0 listens,")] = None,
+    processes: Annotated[int | None, _flag("--processes", "COUNT", "how many processes share the work,")] = None,
+    process_id: Annotated[int | None, _flag("--process-id", "INDEX", "and which of them this is, from 0.")] = None,
+    debug: Debug = False,
+) -> None:
+    """Run every method on every function, and print statistics of the error.
+
+    With no arguments: PSO, annealed PSO and AIO on five shifted functions in 30 dimensions,
+    with 50 particles and 30 trials of 300,000 evaluations.
+    """
+    problem = {"functions": functions or None, "dim": dim or None, "instance": instance or None, "bounds": bounds}
+    problem |= {"optimum": optimum, "external": external or None}
+    study = {"methods": methods or None, "particles": particles, "trials": trials, "max_evals": max_evals}
+    study |= {"target": target, "seed": seed, "dtype": dtype, "out": out}
+    flags = {key: value for key, value in {**problem, **study}.items() if value is not None}
+    with reported(debug), reserved_stdout() as stdout:
+        from jaxswarm.cli import cluster, commands
+
+        launch = cluster.Launch(distributed, coordinator, processes, process_id)
+        commands.run(config, flags, launch, _format(json, style), stdout)
+
+
+@app.command(short_help="Write the HTML report of a stored study.")
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` was given as --out.")],
+    json: Json = False,
+    style: Style = None,
+    debug: Debug = False,
+) -> None:
+    """Print the table of a stored study, finished or not, and write DIR/report.html."""
+    with reported(debug), reserved_stdout() as stdout:
+        from jaxswarm.cli import commands
+
+        commands.report(folder, _format(json, style), stdout)
+
+
+def _format(json: bool, style: Format | None) -> str:
+    if json and style not in (None, Format.JSON):
+        raise ValueError(f"--json and --format {style} ask for different output. Give one of them.")
+    return Format.JSON if json else style or Format.TABLE
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, by default on `sys.argv`, and exit with its status."""
+    app(arguments, prog_name="jaxswarm")

@@ -1,0 +1,62 @@
+"""Print a study's summary for people or for programs."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+import jax
+import numpy as np
+from rich.console import Console
+
+from jaxswarm.cli.streams import note
+from jaxswarm.studies.layouts import problem_title
+from jaxswarm.studies.study import Study
+
+_PIPED_WIDTH = 160  # Rich would fold the rows of a file to 80 columns.
+
+Key = tuple[str, str, int]  # Method, function and dim.
+
+
+def show(study: Study, style: str, stdout: TextIO, best_of: Sequence[tuple[str, int]] = ()) -> None:
+    """`best_of` lists the (function, dim) whose best point is wanted too."""
+    if style == "json":
+        points = _best_points(study, best_of)
+        rows = study.summary().to_dict("records")
+        rows = [row | points.get((row["method"], row["function"], row["dim"]), {}) for row in rows]
+        print(json.dumps(_plain(rows), indent=2, allow_nan=False), file=stdout)
+    elif style == "table":
+        Console(file=stdout, width=None if stdout.isatty() else _PIPED_WIDTH).print(study)
+        for (method, *problem), best in _best_points(study, best_of).items():
+            print(f"\nBest point of {problem_title(*problem)}, found by {method}:", file=stdout)
+            print(f"  f(x) = {best['fun']!r}\n  x = {_plain(best['x'])!r}", file=stdout)
+    else:
+        stdout.write(getattr(study, f"to_{style}")())
+    stdout.flush()
+    for row in study.summary().query("failed == trials").itertuples():
+        note(f"Warning: {row.method} found no finite, feasible value of {row.function} in any trial.")
+
+
+def _best_points(study: Study, problems: Sequence[tuple[str, int]]) -> dict[Key, dict[str, Any]]:
+    """A study stores values and not points, so the best trial is run once more."""
+    found, frame = {}, study.frame
+    for function, dim in problems:
+        rows = frame[(frame["function"] == function) & (frame["dim"] == dim)]
+        best = rows.loc[rows["error"].idxmin()]
+        if math.isfinite(best["error"]):
+            result = study.replay(best)
+            found[best["method"], function, dim] = {"fun": float(result.fun), "x": result.x}
+    return found
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else repr(value)

@@ -1,0 +1,183 @@
+"""The one schema behind flags, TOML and XML. A method's part of it is derived from the method's dataclass."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    create_model,
+)
+
+from jaxswarm.api.plan import METHODS
+from jaxswarm.core.pytree import checked, suggest
+from jaxswarm.core.random import GENERATORS
+from jaxswarm.problems.benchmarks import CLASSIC, MAX_DIM, MAX_INSTANCE
+
+Model = TypeVar("Model", bound=BaseModel)
+MAX_COUNT = 2**31 - 1
+_RULES = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def _number(value: Any) -> Any:
+    """Flags and XML give numbers as text."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    try:
+        return float(value if isinstance(value, str) else "")
+    except ValueError:
+        raise ValueError("should be a number, such as 300000, 3e5 or 0.75") from None
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}\.000", value.strip()):
+        raise ValueError("should be a whole number with no point, which could be marking thousands")
+    if (number := _number(value)) % 1:  # NaN for an infinity, and so true.
+        raise ValueError("should be a whole number")
+    return int(number)
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _pairs(value: Any) -> Any:
+    pairs = value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        raise ValueError("should be [low, high], or a list with one such pair for each variable")
+    return pairs
+
+
+def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError("should give the lower bound first")
+    return pair
+
+
+Number = Annotated[float, BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_whole)]
+Dim = Annotated[int, Field(ge=1, le=MAX_DIM), BeforeValidator(_whole)]
+Instance = Annotated[int, Field(ge=0, le=MAX_INSTANCE), BeforeValidator(_whole)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Item = TypeVar("Item")
+Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_several)]
+Word = Annotated[Item, BeforeValidator(_word)]
+
+
+class Settings(BaseModel):
+    """Everything about a run but the settings of single methods. The defaults are the sources' experiment."""
+
+    model_config = _RULES
+
+    methods: Several[Name] = ["pso", "annealed", "aio"]
+    particles: Count | None = None
+    functions: Several[Name] = list(CLASSIC)
+    dim: Several[Dim] = [30]
+    instance: Several[Instance] = [1]
+    bounds: Annotated[list[Annotated[tuple[Number, Number], AfterValidator(_ordered)]], BeforeValidator(_pairs)] = []
+    optimum: Number | None = None
+    external: bool = False
+    vectorized: bool = False
+    noisy: bool = False
+    trials: Count = 30
+    max_evals: Count | None = None
+    target: Number | None = None
+    patience: Count | None = None
+    floor: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 1e-8
+    polish: Word[Literal["auto", "lbfgs", "none"]] = "auto"
+    seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_whole)] = 0
+    dtype: Word[Literal["float64", "float32"]] = "float64"
+    rng: Word[Literal[*GENERATORS]] | None = None  # type: ignore[valid-type]
+    tile: Count | None = None
+    out: Name | None = None
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were not left to their defaults."""
+        return self.model_dump(exclude_unset=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """One of the library's methods, with the settings that differ from its defaults and those that are swept."""
+
+    method: str
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    sweep: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Configuration:
+    settings: Settings = dataclasses.field(default_factory=Settings)
+    variants: dict[str, Variant] = dataclasses.field(default_factory=dict)  # By label.
+
+
+@cache
+def method_schema(method: str) -> type[BaseModel]:
+    """The settings of a named method. "auto" and other libraries' optimisers have none."""
+    declared = dataclasses.fields(METHODS[method]) if method in METHODS else ()  # type: ignore[arg-type]
+    fields: dict[str, Any] = {
+        field.name: (Annotated[Any, AfterValidator(partial(_setting, method, field))], field.default)
+        for field in declared
+    }
+    return create_model(method, __config__=_RULES, **fields)
+
+
+def _setting(method: str, field: dataclasses.Field, given: Any) -> Any:
+    """Give a value the type that the field declares, and have the library check it."""
+    if "choices" in field.metadata:
+        spellings = {str(choice).lower(): choice for choice in field.metadata["choices"]}
+        if _word(str(given)) not in spellings:
+            raise ValueError(f"should be {' or '.join(spellings)}")
+        return spellings[_word(str(given))]
+    value = _whole(given) if "low" in field.metadata else _numbers(given) if "range" in field.metadata else given
+    try:
+        checked(METHODS[method](**{field.name: value}))
+    except (ValueError, OverflowError) as error:
+        rule = re.search(r"must be .*(?=, but it is)", str(error))
+        raise ValueError(rule[0] if rule else "should be a number, or rows of numbers of equal length") from None
+    return value
+
+
+def _numbers(given: Any) -> Any:
+    return tuple(map(_numbers, given)) if isinstance(given, list | tuple) else _number(given)
+
+
+def validated(model: type[Model], data: Mapping[str, Any], spell: Callable[[str], str] = str) -> Model:
+    """Check data against a model. `spell` gives a key as the user knows it, such as a flag or an XML element."""
+    for key in data:
+        if key not in model.model_fields:
+            known = suggest(key, model.model_fields) if model.model_fields else f"{model.__name__} has no settings."
+            raise ValueError(f"There is no setting {spell(key)}. {known}")
+    try:
+        return model.model_validate(data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    rule = re.sub(r"^(Value error,|Input|String|List|Value) | after validation.*|, unable to .*", "", error["msg"])
+    raise ValueError(f"{spell(str(error['loc'][0]))} {rule}, but it is {error['input']!r:.100}.")
+
+
+def method_settings(method: str, data: Mapping[str, Any], spell: Callable[[str], str] = str) -> dict[str, Any]:
+    model = validated(method_schema(method), data, spell)
+    return {key: getattr(model, key) for key in data}
+
+
+def normalised(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys count as the same whatever their letter case, and whether `-`, `_` or a space joins their words."""
+    found: dict[str, Any] = {}
+    for given, value in items:
+        if (key := re.sub(r"[-\s]+", "_", given.strip().lower())) in found:
+            raise ValueError(f"{key} is given twice. Keep one.")
+        found[key] = value
+    return found

@@ -1,0 +1,84 @@
+"""TOML: the settings of a run at the top, then a table for each method."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from jaxswarm.api.plan import METHODS
+from jaxswarm.cli import own_code
+from jaxswarm.cli.schema import (
+    Configuration,
+    Settings,
+    Variant,
+    method_schema,
+    method_settings,
+    normalised,
+    validated,
+)
+from jaxswarm.core.pytree import suggest
+
+
+def parse(data: bytes, folder: Path) -> Configuration:
+    """`folder` is where the file lies."""
+    document = _document(data)
+    tables = {label.strip(): table for label, table in document.items() if isinstance(table, dict)}
+    normalised(tables.items())
+    variants = {label: _variant(label, table) for label, table in tables.items()}
+    top = normalised((key, value) for key, value in document.items() if not isinstance(value, dict))
+    for key in top.keys() - Settings.model_fields.keys():
+        if owners := [f"[{method}]" for method in METHODS if key in method_schema(method).model_fields]:
+            raise ValueError(f"{key} is a setting of a method. Put it under {' or '.join(owners)}.")
+    settings = validated(Settings, ({"methods": list(variants)} if variants else {}) | top)
+    return Configuration(_with_paths_from(folder, settings), variants)
+
+
+def _document(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("The file is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        advice = " Write paths with / or in 'single quotes'." if re.search(r"\\|hex", str(error)) else ""
+        raise ValueError(f"The file is not valid TOML: {error}.{advice}") from None
+
+
+def _variant(label: str, table: dict[str, Any]) -> Variant:
+    data = normalised(table.items())
+    method, sweep = str(data.pop("method", label)).strip().lower(), data.pop("sweep", {})
+    if method not in METHODS:
+        raise ValueError(
+            f"[{label}]: there is no method {method!r} with settings. {suggest(method, METHODS)} "
+            'A table with a label of your own names one, as in method = "pso".'
+        )
+    for key in data.keys() & Settings.model_fields.keys() - method_schema(method).model_fields.keys():
+        raise ValueError(f"{key} is a setting of the whole run. Move it from [{label}] to above the first table.")
+    settings = method_settings(method, data, lambda key: f"{key} in [{label}]")
+    axes = _sweep(method, sweep, f"[{label}.sweep]")
+    for key in settings.keys() & axes.keys():
+        raise ValueError(f"{key} is both set in [{label}] and swept in [{label}.sweep]. Keep one.")
+    return Variant(method, settings, axes)
+
+
+def _sweep(method: str, table: Any, where: str) -> dict[str, list[Any]]:
+    if not isinstance(table, dict) or not all(isinstance(values, list) and values for values in table.values()):
+        raise ValueError(f"{where} should give each setting a list of values to try, as in particles = [20, 50].")
+    return {
+        key: [method_settings(method, {key: value}, lambda key: f"{key} in {where}")[key] for value in values]
+        for key, values in normalised(table.items()).items()
+    }
+
+
+def _with_paths_from(folder: Path, settings: Settings) -> Settings:
+    """A file means the same wherever the command is run."""
+
+    def placed(function: str) -> str:
+        file, name = own_code.split(function)
+        return f"{folder / file}:{name}"
+
+    changes: dict[str, Any] = {}
+    if any(map(own_code.is_own, settings.functions)):
+        changes["functions"] = [placed(name) if own_code.is_own(name) else name for name in settings.functions]
+    if settings.out is not None:
+        changes["out"] = str(folder / Path(settings.out).expanduser())
+    return settings.model_copy(update=changes)
