@@ -47,7 +47,6 @@ def _write_function(home: Path, name: str, function: int, dim: int, parts: list[
     if not runs:
         return
     stem = f"data_f{function}/bbobexp_f{function}_DIM{dim}"
-    (home / stem).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(home / f"{stem}.dat", "".join(_block(problem, hits) for problem, hits, _ in runs).encode())
     write_atomically(home / f"{stem}.tdat", "".join(_block(problem, path) for problem, _, path in runs).encode())
     ends = ", ".join(f"{problem.instance}:{hits[-1][0]}|{hits[-1][1]:.1e}" for problem, hits, _ in runs)

@@ -6,21 +6,19 @@ import os
 import tempfile
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.studies.entries import Entries, gather
 from jaxswarm.studies.manifest import Environment, Manifest, Settings
 from jaxswarm.studies.records import method_record, problem_record
-from jaxswarm.studies.schedule import run_missing
+from jaxswarm.studies.schedule import plan_tiles, run_missing
 from jaxswarm.studies.store import Store
 from jaxswarm.studies.study import Study
-from jaxswarm.studies.trials import Pairing
 
 MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
-EVALS_PER_DIM = 10_000
 
 
 def compare(
@@ -67,8 +65,8 @@ def compare(
     trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
     portion = _checked_share(share, out)
     settings = Settings(
-        seed=whole_number("seed", seed, 0, 2**32 - 1),
-        dtype=_checked_dtype(dtype),
+        seed=whole_number("seed", seed, 0, 2**63 - 1),
+        dtype=dtype_of("float64" if dtype is None else dtype, on_host=False).name,
         tile=None if tile is None else whole_number("tile", tile),
         target=None if target is None else _checked_error("target", target),
         floor=_checked_error("floor", floor, low=0),
@@ -76,18 +74,22 @@ def compare(
     )
     manifest = _manifest(entries, settings, max_evals)
     # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
-    for cell in manifest.cells():
-        Pairing.of(manifest, cell, entries).check()
-    scratch = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
-    store = Store.create(scratch.name if scratch else out, manifest)
-    store.record_run(trials, manifest.environment)
-    run_missing(store, entries, trials, portion, progress)
+    manifest = replace(manifest, tiles=plan_tiles(manifest, entries, trials))
+    scratch: Any = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
+    store = Store.create(scratch.name if out is None else out, manifest)
+    try:
+        store.record_run(trials, manifest.environment)
+        run_missing(store, entries, trials, portion, progress)
+    except BaseException as error:
+        if not store.release_if_empty() and out is not None:
+            error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
+        raise
     return Study(store, trials, entries, scratch)
 
 
 def _manifest(entries: Entries, settings: Settings, max_evals: Any) -> Manifest:
     problems = [
-        problem_record(problem, _budget(max_evals, dim), _seed_of(settings.seed, instance), settings.noisy)
+        problem_record(problem, _budget(max_evals, dim), _seed_of(settings.seed, instance), settings)
         for (_, dim, instance), problem in entries.problems.items()
     ]
     methods = [method_record(label, method) for label, method in entries.methods.items()]
@@ -95,8 +97,7 @@ def _manifest(entries: Entries, settings: Settings, max_evals: Any) -> Manifest:
 
 
 def _budget(max_evals: Any, dim: int) -> int:
-    given = max_evals(dim) if callable(max_evals) else max_evals
-    return whole_number("max_evals", EVALS_PER_DIM * dim if given is None else given, 1, 2**31 - 1)
+    return budget_of(max_evals(dim) if callable(max_evals) else max_evals, dim)
 
 
 def _seed_of(seed: int, instance: int) -> int:
@@ -106,8 +107,8 @@ def _seed_of(seed: int, instance: int) -> int:
 
 def _options(noisy: bool, patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
     """What is passed on to `minimize`, leaving out its defaults."""
-    if not (polish is None or isinstance(polish, str)):
-        raise TypeError(f"A study records its settings, so polish must be 'auto', 'lbfgs' or None, got {polish!r}.")
+    if polish not in ("auto", "lbfgs", None):
+        raise ValueError(f"A study records its settings, so polish must be 'auto', 'lbfgs' or None, got {polish!r}.")
     patience = None if patience is None else whole_number("patience", patience)
     given = {
         "noisy": (bool(noisy), False),
@@ -127,13 +128,6 @@ def _checked_share(share: Any, out: Any) -> tuple[int, int]:
     if out is None and count > 1:
         raise ValueError("share needs out=, the folder that all of the processes write to.")
     return whole_number("The index of share", share[0], 0, count - 1), count
-
-
-def _checked_dtype(dtype: Any) -> str:
-    for name in ("float64", "float32"):
-        if np.dtype(name) == dtype or dtype is None:
-            return name
-    raise ValueError(f"dtype must be 'float32' or 'float64', got {dtype!r}.")
 
 
 def _checked_error(name: str, value: Any, low: float = -math.inf) -> float:

@@ -34,6 +34,8 @@ def grid(method: Any, **settings: Iterable[Any]) -> dict[str, Any]:
     share one compiled program.
     """
     base = resolve_method(method)
+    if isinstance(base, str):
+        raise ValueError(f"{method!r} has no settings to sweep. Name one method, such as 'aio'.")
     known = [field.name for field in dataclasses.fields(base)]
     for name, values in settings.items():
         if name not in known:
@@ -77,8 +79,6 @@ def _label(method: Any) -> str:
         return method
     if isinstance(method, Outside):
         return _with_settings(method.name, method.settings)
-    if isinstance(method, list | tuple):
-        return " + ".join(map(_label, method))
     values = {field: getattr(method, field.name) for field in dataclasses.fields(method)}
     changed = {field.name: value for field, value in values.items() if describe(value) != describe(field.default)}
     return _with_settings(type(method).__name__, changed)

@@ -2,8 +2,9 @@
 
 import json
 import platform
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +17,7 @@ FORMAT_VERSION = 1
 # COCO's 51 targets for the error, from 1e2 down to 1e-8.
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
 # Wide enough for another chip's rounding, which the rugged BBOB functions magnify a millionfold.
-_PROBE_TOLERANCE = 1e-8
+_PROBE_TOLERANCE = {"float64": 1e-8, "float32": 1e-5}
 
 ProblemKey = tuple[str, int, int]  # Name, dim and instance.
 
@@ -59,6 +60,7 @@ class ProblemRecord:
     space: str  # A digest, as is `args`.
     args: str
     probes: list[float | None]  # Values at fixed points, with None for a failure.
+    code: str | None  # A digest of the source, where noise rules out probes.
 
     @property
     def key(self) -> ProblemKey:
@@ -85,15 +87,25 @@ class Manifest:
     methods: list[MethodRecord]
     problems: list[ProblemRecord]
     environment: Environment
+    tiles: list[list[int]] = field(default_factory=list)  # For each method on each problem, in the first run.
 
     @classmethod
     def from_dict(cls, found: dict[str, Any]) -> "Manifest":
         methods = [MethodRecord(**record) for record in found["methods"]]
         problems = [ProblemRecord(**record) for record in found["problems"]]
-        return cls(Settings(**found["settings"]), methods, problems, Environment(**found["environment"]))
+        return cls(
+            Settings(**found["settings"]), methods, problems, Environment(**found["environment"]), found["tiles"]
+        )
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(self)}, indent=2)
+
+    def programs(self) -> list[list[tuple[int, int]]]:
+        """The cells in groups that share a compile: one method on the instances of one function."""
+        groups = defaultdict(list)
+        for method, problem in self.cells():
+            groups[method, self.problems[problem].key[:2]].append((method, problem))
+        return list(groups.values())
 
     def cells(self) -> list[tuple[int, int]]:
         """Every (method, problem) pair of indices, problem by problem."""
@@ -112,7 +124,7 @@ def differences(stored: Manifest, asked: Manifest) -> Iterator[str]:
     for label in filter(methods[1].__contains__, methods[0]):
         yield from method_differences(methods[0][label], methods[1][label])
     for key in filter(problems[1].__contains__, problems[0]):
-        yield from problem_differences(problems[0][key], problems[1][key])
+        yield from problem_differences(problems[0][key], problems[1][key], stored.settings.dtype)
 
 
 def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[str]:
@@ -121,7 +133,7 @@ def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[st
         yield f"the code of {stored.label} has changed"
 
 
-def problem_differences(stored: ProblemRecord, asked: ProblemRecord) -> Iterator[str]:
+def problem_differences(stored: ProblemRecord, asked: ProblemRecord, dtype: str) -> Iterator[str]:
     plain = ({"optimum": record.optimum, "max_evals": record.max_evals} for record in (stored, asked))
     yield from _changes(f"{stored.name}'s ", *plain)
     before, now = (np.array(record.probes, float) for record in (stored, asked))
@@ -129,7 +141,9 @@ def problem_differences(stored: ProblemRecord, asked: ProblemRecord) -> Iterator
         yield f"{stored.name} has another space"
     elif stored.args != asked.args:
         yield f"{stored.name} has other args"
-    elif len(before) != len(now) or not np.allclose(before, now, rtol=_PROBE_TOLERANCE, atol=0, equal_nan=True):
+    elif stored.code and asked.code and stored.code != asked.code:
+        yield f"the code of {stored.name} has changed"
+    elif len(before) != len(now) or not np.allclose(before, now, rtol=_PROBE_TOLERANCE[dtype], atol=0, equal_nan=True):
         yield f"{stored.name} gives other values at the same points, so its function or constraints have changed"
 
 

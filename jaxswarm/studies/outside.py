@@ -2,13 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import jax
 import numpy as np
 
+from jaxswarm.api.result import Result
+from jaxswarm.engine.ledger import Status, sample_counts
+from jaxswarm.engine.programs import precision
+from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.scoring import Scorer
+from jaxswarm.studies.scoring import Scorer, scorer
+
+_SAMPLES = 128  # Of the best value so far, as in `minimize`.
 
 
 @dataclass(frozen=True)
@@ -57,24 +64,6 @@ def pycma(fun: Callable[..., Any], bounds: np.ndarray, max_evals: int, seed: int
 ADAPTERS = {outside.name: outside for outside in (Outside("scipy-de", scipy_de), Outside("pycma", pycma))}
 
 
-class Trial(NamedTuple):
-    """How one trial of an outside optimiser went."""
-
-    x: Any
-    fun: float
-    violation: float
-    nfev: int
-    n_failed: int
-    record_nfev: np.ndarray  # The counts at which the best feasible value fell,
-    records: np.ndarray  # and what it fell to.
-
-    def best_after(self, counts: np.ndarray) -> np.ndarray:
-        return np.r_[np.inf, self.records][np.searchsorted(self.record_nfev, counts, side="right")]
-
-    def reached(self, milestones: np.ndarray) -> np.ndarray:
-        return np.r_[self.record_nfev, 0][np.searchsorted(-self.records, -milestones)]
-
-
 class _Finished(BaseException):
     """Not an Exception, which an optimiser might catch as a failed evaluation."""
 
@@ -86,12 +75,13 @@ class _Meter:
         self.score, self.space, self.max_evals, self.target, self.seed = score, space, max_evals, target, seed
         self.nfev = self.n_failed = 0
         self.best, self.point = (np.inf, np.inf), space.box.low
-        self.records: dict[int, float] = {}
+        self.records: dict[int, float] = {}  # Each new best feasible value, by the count that found it.
 
     def __call__(self, x: Any) -> Any:
         given = np.asarray(x, float)
         if given.ndim > 2 or given.shape[-1:] != (self.space.dim,):
             raise ValueError(f"fun takes a point of {self.space.dim} numbers or rows of them, got shape {given.shape}.")
+        self._end_if_due()
         rows = np.atleast_2d(given)[: self.max_evals - self.nfev]
         points = np.clip(np.nan_to_num(rows), self.space.box.low, self.space.box.high).astype(self.space.dtype)
         keys = np.array([(self.seed, self.nfev + row) for row in range(len(points))], np.uint32)
@@ -108,16 +98,72 @@ class _Meter:
             self.best, self.point = (violation, value), point
             if violation == 0:
                 self.records[self.nfev] = value
+        self._end_if_due()
+
+    def _end_if_due(self) -> None:
         if self.nfev == self.max_evals or self.best <= (0, self.target):
             raise _Finished
 
+    def drive(self, outside: Outside) -> None:
+        bounds = np.c_[self.space.box.low, self.space.box.high].astype(float)
+        with suppress(_Finished):
+            outside.run(self, bounds, self.max_evals, self.seed, **outside.settings)
+        if not self.nfev:
+            raise ValueError(f"{outside.name} returned without calling the fun that it was given, so it has no result.")
 
-def run_trial(outside: Outside, score: Scorer, space: Space, max_evals: int, target: float | None, seed: int) -> Trial:
-    meter = _Meter(score, space, max_evals, -np.inf if target is None else target, seed)
-    with suppress(_Finished):
-        outside.run(meter, np.c_[space.box.low, space.box.high].astype(float), max_evals, seed, **outside.settings)
-    if not meter.nfev:
-        raise ValueError(f"{outside.name} returned without calling the fun that it was given, so it has no result.")
-    (violation, value), records = meter.best, meter.records
-    progress = np.array(list(records), int), np.array(list(records.values()), float)
-    return Trial(space.decode(meter.point), value, violation, meter.nfev, meter.n_failed, *progress)
+    def result(self, counts: np.ndarray, milestones: np.ndarray) -> Result:
+        """With `x` still in the coordinates of the box."""
+        times, records = np.array(list(self.records), int), np.array(list(self.records.values()), float)
+        return Result(
+            x=self.point,
+            fun=self.best[1],
+            violation=self.best[0],
+            nfev=self.nfev,
+            njev=0,
+            nit=0,
+            n_failed=self.n_failed,
+            status=self._status().value,
+            history=np.r_[np.inf, records][np.searchsorted(times, counts, side="right")],
+            reached=np.r_[times, -1][np.searchsorted(-records, -milestones)],
+            diagnostics={},
+            tile=1,
+            _counts=tuple(counts.tolist()),
+        )
+
+    def _status(self) -> Status:
+        violation, value = self.best
+        if violation > 0:
+            return Status.NO_FINITE_VALUE if value == np.inf else Status.INFEASIBLE
+        if value <= self.target:
+            return Status.TARGET
+        return Status.MAX_EVALS if self.nfev == self.max_evals else Status.CONVERGED
+
+
+def solve(
+    outside: Outside,
+    problem: Problem,
+    noisy: bool,
+    max_evals: int,
+    trials: range,
+    seed: int,
+    dtype: str,
+    target: float | None,
+    milestones: np.ndarray,
+) -> Result:
+    """Run trials one after another, and give what `minimize` would."""
+    space, counts = Space(problem.space, dtype), np.unique(sample_counts(1, max_evals, _SAMPLES))
+    results = []
+    with precision(space.dtype):
+        score = scorer(problem, space, noisy)
+        for trial in trials:
+            own_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
+            meter = _Meter(score, space, max_evals, -np.inf if target is None else target, own_seed)
+            meter.drive(outside)
+            results.append(meter.result(counts, milestones))
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+    return replace(stacked, x=space.decode(stacked.x))
+
+
+def rehearse(outside: Outside, space: Space, max_evals: int) -> None:
+    """Go as far as a first evaluation, of a stand-in. That shows up a missing package or a wrong setting."""
+    _Meter(lambda points, keys: (np.zeros(len(points)),) * 2, space, max_evals, 0, 0).drive(outside)

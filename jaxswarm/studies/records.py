@@ -11,11 +11,15 @@ from typing import Any
 import jax
 import numpy as np
 
+import jaxswarm
 from jaxswarm.api.plan import resolve_method
 from jaxswarm.core.protocol import describe
+from jaxswarm.engine.programs import precision
+from jaxswarm.problems.benchmarks import is_benchmark
+from jaxswarm.problems.fingerprint import digest
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.manifest import MethodRecord, ProblemRecord
+from jaxswarm.studies.manifest import MethodRecord, ProblemRecord, Settings
 from jaxswarm.studies.outside import Outside
 from jaxswarm.studies.scoring import on_host, scorer
 
@@ -26,18 +30,20 @@ _HOST_PROBES = 4  # A simulator may take minutes a point.
 def method_record(label: str, method: Any) -> MethodRecord:
     if isinstance(method, Outside):
         settings = {"class": "Outside", "name": method.name} | {k: describe(v) for k, v in method.settings.items()}
-        return MethodRecord(label=label, name=method.name, settings=settings, code=_code_digest(method.run))
-    resolved = resolve_method(method)
-    name = method if isinstance(method, str) else None
-    return MethodRecord(label=label, name=name, settings=describe(resolved), code=_code_digest(type(resolved)))
+        return MethodRecord(label, method.name, settings, _code_digest(method.run))
+    resolved, name = resolve_method(method), method if isinstance(method, str) else None
+    if isinstance(resolved, str):  # "auto" stands for whatever is strongest in this release.
+        return MethodRecord(label, name, {"class": resolved, "release": jaxswarm.__version__}, None)
+    return MethodRecord(label, name, describe(resolved), _code_digest(type(resolved)))
+
+
+def is_ours(definition: Any) -> bool:
+    return (getattr(definition, "__module__", None) or "").startswith("jaxswarm.")
 
 
 def _code_digest(definition: Any) -> str | None:
     """Comments and layout do not count. The library's own code goes by its version, and a lambda has no source."""
-    if (
-        getattr(definition, "__module__", "").startswith("jaxswarm.")
-        or getattr(definition, "__name__", "") == "<lambda>"
-    ):
+    if is_ours(definition) or getattr(definition, "__name__", "") == "<lambda>":
         return None
     try:
         return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
@@ -45,11 +51,11 @@ def _code_digest(definition: Any) -> str | None:
         return None
 
 
-def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, probe: bool = True) -> ProblemRecord:
-    space = Space(problem.space, np.float64)
+def problem_record(problem: Problem, max_evals: int, seed: int, settings: Settings) -> ProblemRecord:
+    space = Space(problem.space, np.float64 if is_benchmark(problem.fun) else settings.dtype)
     points = np.random.RandomState(0).uniform(space.box.low, space.box.high, (_PROBES, space.dim))
-    with jax.enable_x64(True):
-        probes = _probe(problem, space, points, noisy) if probe else []
+    with precision(space.dtype):
+        probes = _probe(problem, space, points.astype(space.dtype), settings.noisy)
     return ProblemRecord(
         name=problem.name,
         dim=problem.dim,
@@ -60,6 +66,7 @@ def problem_record(problem: Problem, max_evals: int, seed: int, noisy: bool, pro
         space=_digest([[slot.name for slot in space.slots], *map(_plain, space.limits), _plain(space.box.discrete)]),
         args=_digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]),
         probes=[value if math.isfinite(value) else None for value in probes],
+        code=None if probes else _code_digest(getattr(problem.fun, "fun", problem.fun)),
     )
 
 
@@ -78,10 +85,8 @@ def _probe(problem: Problem, space: Space, points: np.ndarray, noisy: bool) -> l
 
 def _plain(leaf: Any) -> Any:
     """Arrays by their bytes. Other objects go by their type, since a repr may hold an address."""
-    if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-        leaf = jax.random.key_data(leaf)
-    if isinstance(leaf, np.ndarray | jax.Array) and leaf.dtype != object:
-        return [leaf.shape, str(leaf.dtype), hashlib.sha256(np.asarray(leaf).tobytes()).hexdigest()]
+    if isinstance(leaf, np.ndarray | np.generic | jax.Array) and leaf.dtype != object:
+        return digest(leaf)
     return leaf if isinstance(leaf, int | float | str) else type(leaf).__name__
 
 

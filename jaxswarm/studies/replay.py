@@ -34,7 +34,7 @@ def replay(
     method, (problem,) = given.methods[ours.label], given.problems.values()
     _check_unchanged(manifest, cell, method, problem)
     pairing, trial = Pairing(cell, ours.label, method, problem, theirs, manifest.settings), int(row["trial"])
-    return pairing.solve(range(trial, trial + 1), part.notes()["tile"], **options)[0]
+    return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
 
 
 def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tuple[Cell, Part]:
@@ -51,8 +51,16 @@ def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tupl
 
 def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem) -> None:
     ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    probed = problem_record(problem, theirs.max_evals, theirs.seed, manifest.settings.noisy, probe=bool(theirs.probes))
-    if reasons := [*method_differences(ours, method_record(ours.label, method)), *problem_differences(theirs, probed)]:
+    probed = problem_record(
+        problem,
+        theirs.max_evals,
+        theirs.seed,
+        manifest.settings,
+    )
+    if reasons := [
+        *method_differences(ours, method_record(ours.label, method)),
+        *problem_differences(theirs, probed, manifest.settings.dtype),
+    ]:
         raise ValueError(
             f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."
         )

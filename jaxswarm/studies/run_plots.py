@@ -1,6 +1,6 @@
 """Figures of one run, from a result that was made with `diagnostics=True`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax

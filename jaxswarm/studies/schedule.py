@@ -2,16 +2,13 @@
 
 import itertools
 import math
-import os
-from collections import defaultdict
 from collections.abc import Callable
 
-import jax
-
+from jaxswarm.engine.devices import workers
 from jaxswarm.engine.progress import progress_bar
 from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import Manifest
-from jaxswarm.studies.store import Cell, Part, Store, gaps
+from jaxswarm.studies.store import Store, gaps
 from jaxswarm.studies.trials import Pairing
 
 _LARGEST_BLOCK = 16_384  # Trials in one file, which bounds the memory in use.
@@ -20,26 +17,28 @@ _USUAL_TILE = 16
 _PIECES_PER_SHARE = 8
 
 
+def plan_tiles(manifest: Manifest, entries: Entries, trials: int) -> list[list[int]]:
+    """The tile of each method on each problem. This raises for any that could not run."""
+    tiles = [[0] * len(manifest.problems) for _ in manifest.methods]
+    for cells in manifest.programs():
+        tile = Pairing.of(manifest, cells[0], entries).plan(min(trials, _LARGEST_BLOCK))
+        for method, problem in cells:
+            tiles[method][problem] = tile
+    return tiles
+
+
 def run_missing(store: Store, entries: Entries, trials: int, share: tuple[int, int], progress: bool | None) -> None:
     """Run and store those trials of this share that no part holds."""
-    manifest, stored, work = store.manifest, store.parts(trials), []
-    programs = _programs(manifest)
+    manifest, stored, programs, work = store.manifest, store.parts(trials), store.manifest.programs(), []
     for place, cells in enumerate(programs):
-        for pairing in (Pairing.of(manifest, cell, entries) for cell in cells):
-            own = share_of(trials, _unit(pairing), (place, len(programs)), share)
-            work.append((pairing, [gap for span in own for gap in gaps(stored[pairing.cell], span)]))
-    with progress_bar(sum(len(span) for _, spans in work for span in spans), "trials", progress) as advance:
-        for pairing, spans in work:
-            if spans:
-                _fill(store, pairing, spans, _tile(pairing, stored[pairing.cell]), advance)
-
-
-def _programs(manifest: Manifest) -> list[list[Cell]]:
-    """The cells in groups that share a compile: one method on the instances of one function."""
-    groups = defaultdict(list)
-    for method, problem in manifest.cells():
-        groups[method, manifest.problems[problem].key[:2]].append((method, problem))
-    return list(groups.values())
+        for method, problem in cells:
+            pairing = Pairing.of(manifest, (method, problem), entries)
+            unit = min(manifest.tiles[method][problem], _USUAL_TILE)  # Fewer trials would be padded to this many.
+            own = share_of(trials, unit, (place, len(programs)), share)
+            work.append((pairing, unit, [gap for span in own for gap in gaps(stored[pairing.cell], span)]))
+    with progress_bar(sum(len(span) for *_, spans in work for span in spans), "Comparing", progress) as advance:
+        for pairing, unit, spans in work:
+            _fill(store, pairing, spans, _first_block(pairing, unit), advance)
 
 
 def share_of(trials: int, unit: int, program: tuple[int, int], share: tuple[int, int]) -> list[range]:
@@ -56,33 +55,20 @@ def share_of(trials: int, unit: int, program: tuple[int, int], share: tuple[int,
     return [range(*span) for number, span in numbered if (number + number // count) % count == index]
 
 
-def _unit(pairing: Pairing) -> int:
-    """Fewer trials than this would cost as much, since a tile is padded."""
-    return 1 if pairing.on_host else pairing.settings.tile or _USUAL_TILE
-
-
-def _tile(pairing: Pairing, stored: list[Part]) -> int | None:
-    """Another tile would round differently, so a study goes on with the one that it began with."""
-    return stored[0].notes()["tile"] if stored else pairing.settings.tile
-
-
-def _fill(store: Store, pairing: Pairing, spans: list[range], tile: int | None, advance: Callable[..., None]) -> None:
-    size = _first_block(pairing)
+def _fill(store: Store, pairing: Pairing, spans: list[range], size: int, advance: Callable[[float], None]) -> None:
     for span in spans:
         while span:
             block, span = span[:size], span[size:]
-            table, notes = pairing.run(block, tile)
+            table, notes = pairing.run(block)
             store.write(pairing.cell, block, table, notes)
             advance(len(block))
-            tile = notes["tile"]
             if notes["seconds_per_trial"] * size < _BLOCK_SECONDS:
                 size = min(4 * size, _LARGEST_BLOCK)
 
 
-def _first_block(pairing: Pairing) -> int:
+def _first_block(pairing: Pairing, unit: int) -> int:
     """Enough trials to keep the hardware busy."""
     if pairing.on_host:
         return 1
-    if jax.default_backend() != "cpu":
-        return _LARGEST_BLOCK
-    return min(2 * _unit(pairing) * (os.cpu_count() or 1), _LARGEST_BLOCK)
+    threads = workers()
+    return min(2 * unit * len(threads), _LARGEST_BLOCK) if threads[0].platform == "cpu" else _LARGEST_BLOCK

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxswarm.api.settings import as_arguments
 from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import HostObjective, runs_on_host
@@ -35,13 +36,13 @@ def scorer(problem: Problem, space: Space, noisy: bool) -> Scorer:
 
 
 def _raw_scorer(problem: Problem, space: Space, noisy: bool) -> Callable[..., tuple[Any, Any]]:
-    constraints = as_constraints(problem.constraints)
+    constraints, args = as_constraints(problem.constraints), as_arguments(problem.args)
     if is_benchmark(problem.fun) and not constraints:  # These take NumPy rows, which spares a compile.
         return lambda points, keys: (problem.fun(space.decode(points)), None)
     if on_host(problem):
-        host = HostObjective(problem.fun, space, problem.args, constraints, noisy)
-        return lambda points, keys: host.score(points, keys, ())
-    objective = Source(problem.fun, space, problem.args, (), constraints, noisy).objective()
+        host = HostObjective(problem.fun, space, args, (), constraints, noisy)
+        return lambda points, keys: host.score(points, keys, 0)
+    objective = Source(problem.fun, space, args, (), constraints, noisy).objective()
 
     @jax.jit
     def traced(points: Any, keys: Any) -> tuple[Any, Any]:

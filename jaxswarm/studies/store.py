@@ -64,14 +64,16 @@ class Part(NamedTuple):
 class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self.manifest = _read_manifest(self.folder / "manifest.json")
+        self._path = self.folder / "manifest.json"
+        self.manifest = _read_manifest(self._path)
+        self._claimed = self._path.read_bytes()
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], manifest: Manifest) -> "Store":
         """Start a study in the folder, or open the one that is there if it is the same study."""
         path = Path(folder).expanduser() / "manifest.json"
         if not path.exists():
-            _claim(path, manifest)
+            _claim(path, manifest.to_json().encode())
         store = cls(folder)
         # Through JSON, so that a tuple equals the list that it was stored as.
         if reasons := list(differences(store.manifest, Manifest.from_dict(json.loads(manifest.to_json())))):
@@ -94,12 +96,28 @@ class Store:
         metadata = {"jaxswarm": json.dumps({"version": FORMAT_VERSION, **notes})}
         pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd", write_page_checksum=True)
         name = f"m{cell[0]}-p{cell[1]}-{trials.start:07d}-{trials.stop:07d}.parquet"
+        self._keep_claim()
         self._add(self.folder / "parts" / name, sink.getvalue().to_pybytes())
+
+    def _keep_claim(self) -> None:
+        """Another process may have released the folder, or someone may have emptied it for another study."""
+        if not self._path.exists():
+            _link(self._path, self._claimed)
+        if self._path.read_bytes() != self._claimed:
+            raise ValueError(f"Another study has taken the place of this one in {self.folder}. Choose another folder.")
+
+    def release_if_empty(self) -> bool:
+        """Take back the claim on a folder that holds no trials, so that a corrected call may use it."""
+        if self._list("parts", _PART_NAME):
+            return False
+        for path in [*(path for path, _ in self._list("runs", _RUN_NAME)), self._path]:
+            path.unlink(missing_ok=True)
+        return True
 
     def copy_to(self, folder: str | os.PathLike[str]) -> "Store":
         """Add this study's files to a folder that is new or holds the same study."""
         copy = Store.create(folder, self.manifest)
-        if copy.manifest.to_json() != self.manifest.to_json():  # Parts go by their place in the manifest.
+        if copy.manifest != self.manifest:  # Parts go by their place in the manifest.
             raise FileExistsError(f"{folder} holds another run of this study. Choose a new folder.")
         for path, _ in [*self._list("runs", _RUN_NAME), *self._list("parts", _PART_NAME)]:
             self._add(copy.folder / path.relative_to(self.folder), path.read_bytes())
@@ -122,7 +140,6 @@ class Store:
     @staticmethod
     def _add(path: Path, data: bytes) -> None:
         if not path.exists():
-            path.parent.mkdir(exist_ok=True)
             write_atomically(path, data)
 
 
@@ -134,15 +151,18 @@ def gaps(parts: list[Part], wanted: range) -> list[range]:
     return [span for span in spans if span]
 
 
-def _claim(path: Path, manifest: Manifest) -> None:
-    """Write the manifest unless another process gets there first."""
+def _claim(path: Path, manifest: bytes) -> None:
     if path.parent.is_file():
         raise ValueError(f"{path.parent} is a file. A study needs a folder.")
     if any((path.parent / "parts").glob("m*.parquet")) and not path.exists():
         raise ValueError(f"{path.parent} has results but no {path.name}. Put it back, or choose another folder.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    _link(path, manifest)
+
+
+def _link(path: Path, manifest: bytes) -> None:
+    """Write the manifest unless another process gets there first."""
     draft = path.with_name(f".manifest-{uuid.uuid4().hex}")
-    write_atomically(draft, manifest.to_json().encode())
+    write_atomically(draft, manifest)
     try:
         os.link(draft, path)  # Unlike a rename, this fails if the name is taken.
     except OSError:

@@ -189,7 +189,5 @@ def _check_choice(table: str, choices: list[str]) -> None:
 
 def _deliver(text: str, path: FilePath | None) -> str:
     if path is not None:
-        target = Path(path).expanduser()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(target, text.encode())
+        write_atomically(Path(path).expanduser(), text.encode())
     return text

@@ -1,18 +1,26 @@
 """Run trials of one method on one problem, and turn them into rows."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-import jaxswarm
+from jaxswarm.api.minimize import minimize
+from jaxswarm.api.result import Result
+from jaxswarm.api.setup import Request, set_up
+from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.programs import precision
+from jaxswarm.engine.tiles import CompiledDriver
+from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.space import Space
 from jaxswarm.studies import outside
 from jaxswarm.studies.curves import CURVE_TRIALS
 from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord, Settings
+from jaxswarm.studies.records import is_ours
 from jaxswarm.studies.scoring import on_host
 from jaxswarm.studies.store import Cell
 
@@ -42,38 +50,56 @@ class Pairing:
         """What errors are measured from: the optimum, rounded as the objective's values are."""
         return float(np.asarray(self.record.optimum or 0, self.settings.dtype))
 
-    def check(self) -> None:
-        """Raise what `minimize` would raise about these settings, without running anything."""
+    def plan(self, trials: int) -> int:
+        """Return the tile for so many trials. Raises what running them would raise about the settings."""
+        problem, dtype = self.problem, np.dtype(self.settings.dtype)
+        if isinstance(self.method, outside.Outside):
+            outside.rehearse(self.method, Space(problem.space, dtype), self.record.max_evals)
+            return 1
+        known = {field.name for field in fields(Request)}
+        given = {name: value for name, value in self._arguments(range(trials)).items() if name in known}
+        with precision(dtype):
+            search = set_up(Request(problem.fun, problem.space, self.on_host, **given | {"dtype": dtype})).search
+            if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
+                list(CompiledDriver(search).programs())  # Tracing finds the mistakes in a new method.
+        return search.tile
 
-    def run(self, trials: range, tile: int | None) -> tuple[pa.Table, dict[str, Any]]:
+    def run(self, trials: range) -> tuple[pa.Table, dict[str, Any]]:
         """A row for each trial, and what holds for all of them."""
         start = time.perf_counter()
-        result = self.solve(trials, tile)
-        notes = {"seconds_per_trial": (time.perf_counter() - start) / len(trials), "tile": int(result.tile)}
-        return self._rows(trials, result), notes | {"history_nfev": np.asarray(result.history_nfev).tolist()}
+        result = self.solve(trials)
+        notes = {"seconds_per_trial": (time.perf_counter() - start) / len(trials), "tile": result.tile}
+        return self._rows(trials, result), notes | {"history_nfev": result.history_nfev.tolist()}
 
-    def solve(self, trials: range, tile: int | None, **options: Any) -> Any:
-        problem, settings = self.problem, self.settings
-        common = {
+    def solve(self, trials: range, **options: Any) -> Result:
+        arguments = self._arguments(trials)
+        if not isinstance(self.method, outside.Outside):
+            return minimize(self.problem.fun, self.problem.space, **arguments | {"progress": False} | options)
+        if unknown := options.keys() - {"tile"}:
+            raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")
+        used = ("max_evals", "trials", "seed", "dtype", "target", "milestones")
+        return outside.solve(self.method, self.problem, self.settings.noisy, *(arguments[name] for name in used))
+
+    def _arguments(self, trials: range) -> dict[str, Any]:
+        settings = self.settings
+        return settings.options | {
+            "method": self.method,
+            "args": self.problem.args,
+            "constraints": as_constraints(self.problem.constraints),
             "max_evals": self.record.max_evals,
             "trials": trials,
             "seed": self.record.seed,
             "dtype": settings.dtype,
+            "tile": settings.tile,
             "target": None if settings.target is None else self.origin + settings.target,
             "milestones": self.origin + np.r_[TARGETS, settings.threshold],
         }
-        if isinstance(self.method, outside.Outside):
-            return outside.minimize(self.method, problem, noisy=settings.noisy, **common)
-        ours = {"args": problem.args, "constraints": problem.constraints, "tile": tile, "progress": False}
-        return jaxswarm.minimize(
-            problem.fun, problem.space, method=self.method, **common | ours | settings.options | options
-        )
 
-    def _rows(self, trials: range, result: Any) -> pa.Table:
+    def _rows(self, trials: range, result: Result) -> pa.Table:
         record, count = self.record, len(trials)
         fun, violation = np.asarray(result.fun, float), np.asarray(result.violation, float)
         reached = np.maximum(result.reached, 0).astype(np.int32) * (record.optimum is not None)
-        names = {status.value: status.name.lower() for status in jaxswarm.Status}
+        names = {status.value: status.name.lower() for status in Status}
         columns = {
             "method": pa.repeat(self.label, count),
             "function": pa.repeat(record.name, count),
