@@ -22,7 +22,7 @@ _HOMES = {
     "engine.ledger": ["Status"],
     "methods.aio.method": ["AIO"],
     "methods.annealed.method": ["AnnealedPSO"],
-    "methods.cma": ["CMA"],
+    "methods.cma.method": ["CMA"],
     "methods.de": ["DE"],
     "methods.pso": ["PSO"],
     "problems.constraints": ["Constraint"],

@@ -10,10 +10,11 @@ from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
 from jaxswarm.methods.aio.method import AIO
 from jaxswarm.methods.annealed.method import AnnealedPSO
+from jaxswarm.methods.cma.method import CMA
 from jaxswarm.methods.de import DE
 from jaxswarm.methods.pso import PSO
 
-METHODS: dict[str, type[Method]] = {"pso": PSO, "annealed": AnnealedPSO, "aio": AIO, "de": DE}
+METHODS: dict[str, type[Method]] = {"pso": PSO, "annealed": AnnealedPSO, "aio": AIO, "de": DE, "cma": CMA}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Covariance matrix adaptation with restarts."""

@@ -1,0 +1,170 @@
+"""CMA-ES runs, one after another: when each ends, and where the next begins."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Record, Scores
+from jaxswarm.methods.cma.gaussian import Gaussian, adapt, rates_for
+from jaxswarm.methods.cma.walls import fold, unfold
+from jaxswarm.methods.flight import scheduled, survey
+
+MOST_COUPLED = 128  # In more dimensions the covariance is diagonal by default.
+_WIDEST = 0.5  # The largest standard deviation, as a share of the width.
+_WHOLE_DEVIATION = 0.2  # The smallest one for a whole number, which would otherwise freeze.
+_SETTLED = 3  # Generations in a row that must look finished.
+
+
+@pytree
+class Progress:
+    """How one run is going."""
+
+    median: Scores  # The best median of a generation so far.
+    stale: Array  # Generations since that improved.
+    settled: Array
+
+
+@pytree
+class State:
+    gaussian: Gaussian
+    progress: Progress
+    record: Record
+    restarts: Array
+    box: Box
+    random: Random
+
+
+@pytree
+class CMA(Method):
+    """The covariance matrix adaptation evolution strategy, with active updates and restarts that double the population.
+
+    Attributes:
+        particles: The first population size. None means 4 + 3 ln(dimensions).
+        doublings: How many of the restarts double the population.
+        step_size: The first standard deviation of a run, as a share of each width: a constant, or a (low, high)
+            pair between which each run draws its own on a log scale.
+        restarts: How many restarts are allowed. None means as many as the budget holds.
+        warm_start: The chance that the first run starts at the best point given to it.
+        revisit: The chance that a restart begins at the best point so far, and not at a random one.
+        abandon: A run ends early once the spread of its values is below this share of its gap to the best point.
+        covariance: "full" or "diagonal". "auto" is full up to 128 dimensions.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(None, low=4)
+    doublings: int = size(4, low=0)
+    step_size: Any = coefficient(0.2, low=1e-30, high=_WIDEST, shapes=((), (2,)))
+    restarts: Any = coefficient(None, low=0)
+    warm_start: Any = coefficient(1.0, low=0, high=1)
+    revisit: Any = coefficient(0.0, low=0, high=1)
+    abandon: Any = coefficient(0.0, low=0)
+    covariance: str = option("auto", "full", "diagonal")
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+
+    @property
+    def batch(self) -> int:
+        return self.particles << self.doublings
+
+    def prepared(self, dim: int) -> Self:
+        method = checked(self)
+        covariance = "full" if dim <= MOST_COUPLED else "diagonal"
+        covariance = covariance if method.covariance == "auto" else method.covariance
+        return replace(method, particles=method.particles or default_population(dim), covariance=covariance)
+
+    def first_batch(self, given: int) -> int:
+        return 1
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        record, random = Record.of(points, scores), Random.of(key, self.rng)
+        return State(*self._new_run(record, self.warm_start, box, random), record, jnp.int32(0), box, random.next())
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        box, gaussian = state.box.columns, state.gaussian
+        points = fold(gaussian.mean[:, None] + box.width * gaussian.steps(self._normal(state)), box)
+        return computed_once(points).T, jnp.arange(self.batch) < self._population(state)
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        box, sizes = state.box, [self.particles << level for level in range(self.doublings + 1)]
+        table = rates_for(sizes, box.dim, self.covariance == "diagonal", points.dtype)
+        rates = jax.tree.map(lambda column: take(jnp.asarray(column), self._level(state)), table)
+        ranks = scores.ranks()
+        weights = computed_once(take(rates.weights, ranks))
+        gaussian = adapt(state.gaussian, self._normal(state), weights, rates, box.width)
+        deviations = computed_once(gaussian.deviations)
+        gaussian = gaussian.stretched(_within_limits(deviations, box))
+
+        def ranked(rank: Any) -> Scores:
+            return computed_once(scores.map(lambda array: jnp.where(ranks == rank, array, jnp.inf).min()))
+
+        record, _ = state.record.updated(points, scores)
+        progress = self._watch(state.progress, ranked(0), ranked(self._population(state) // 2), record)
+        grain = jnp.finfo(points.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
+        converged = ~(deviations * box.width > grain).any()
+        stagnant = progress.stale > 30 + 60 * box.dim / self._population(state)
+        over = computed_once(converged | stagnant | (progress.settled >= _SETTLED))
+        gaussian, progress = select(over, self._new_run(record, self.revisit, box, state.random), (gaussian, progress))
+        return State(gaussian, progress, record, state.restarts + over, box, state.random.next())
+
+    def done(self, state: State) -> Array:
+        return jnp.zeros((), bool) if self.restarts is None else state.restarts > self.restarts
+
+    def _watch(self, progress: Progress, best: Scores, median: Scores, record: Record) -> Progress:
+        """A generation looks finished if rounding is all that tells its points apart, or if it has no hope."""
+        rounding = 2 * jnp.finfo(best.value.dtype).eps
+        differs = best.map(lambda low, high: jnp.abs(high - low) > rounding * jnp.abs(low), median)
+        flat = ~jnp.stack(jax.tree.leaves(differs)).any()
+        gap = best.feasible_value - record.score.feasible_value
+        hopeless = best.feasible & (median.feasible_value - best.value < self.abandon * gap)
+        better = median.beats(progress.median)
+        stale, settled = jnp.where(better, 0, progress.stale + 1), jnp.where(flat | hopeless, progress.settled + 1, 0)
+        return Progress(median.where(better, progress.median), stale, settled)
+
+    def _new_run(self, record: Record, chance: Any, box: Box, random: Random) -> tuple[Gaussian, Progress]:
+        dtype = box.low.dtype
+        place, length = random.uniform("restart", (2,), jnp.float32).astype(dtype)
+        anywhere = box.at(0.1 + 0.8 * random.uniform("mean", (box.dim,), jnp.float32).astype(dtype))
+        mean = jnp.where(place < chance, unfold(record.point, box), anywhere)
+        step_size = computed_once(jnp.exp(scheduled(jnp.log(jnp.asarray(self.step_size, dtype)), length)))
+        progress = Progress(record.score.only(False), jnp.int32(0), jnp.int32(0))
+        return Gaussian.round(mean, step_size, self.covariance == "diagonal"), progress
+
+    def _normal(self, state: State) -> Array:
+        return computed_once(state.random.normal("samples", (state.box.dim, self.batch), state.box.low.dtype))
+
+    def _level(self, state: State) -> Any:
+        return jnp.minimum(state.restarts, self.doublings) if self.doublings else 0
+
+    def _population(self, state: State) -> Any:
+        return self.particles << self._level(state)
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        points, live = self.ask(state, jnp.int32(0))
+        return survey(points[: self.particles].T, state.box) | {
+            "step_size": state.gaussian.deviations.max(),
+            "population": live.sum(dtype=jnp.int32),
+            "restarts": state.restarts,
+        }
+
+
+def default_population(dim: int) -> int:
+    return 4 + int(3 * math.log(dim))
+
+
+def _within_limits(deviations: Array, box: Box) -> Array:
+    """The factors that bring each coordinate's deviation within its limits."""
+    factors = jnp.minimum(_WIDEST / deviations, 1)
+    if box.discrete is None:
+        return factors
+    least = jnp.where(box.discrete, _WHOLE_DEVIATION / jnp.maximum(box.width, 1), 0)
+    return jnp.where(deviations < least, least / deviations, factors)
