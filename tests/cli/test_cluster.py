@@ -1,0 +1,76 @@
+"""Real processes, which meet on the loopback interface only."""
+
+import signal
+import socket
+import sys
+
+import pandas as pd
+import pytest
+
+import jaxswarm as js
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+
+SMALL = "--method pso --dim 2 --particles 10 --max-evals 600"
+MORTAL = """
+import os, signal
+calls = 0
+
+def f(x):
+    global calls
+    calls += 1
+    if str(calls) == os.environ.get("LAST_CALL"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return x @ x
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def launch_pair(start, command, **second):
+    flags = f"--coordinator 127.0.0.1:{free_port()} --processes 2 --process-id"
+    waits = [start(f"{command} {flags} 0"), start(f"{command} {flags} 1", **second)]
+    return [wait() for wait in waits]
+
+
+def stored_rows(folder):
+    """Straight from the files, where a doubled trial would show."""
+    return sum(len(pd.read_parquet(path, columns=["trial"])) for path in (folder / "parts").glob("m*.parquet"))
+
+
+def test_two_slurm_tasks_give_the_trials_of_one_process(start, tmp_path):
+    port = free_port()
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}
+    job |= {"JAX_COORDINATOR_PORT": str(port), "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+    command = f"run --function sphere {SMALL} --trials 70 --out study --json --distributed"
+    waits = [start(command, SLURM_PROCID=rank, **job) for rank in "01"]
+    silent, reporter = sorted((wait() for wait in waits), key=lambda outcome: outcome.out)
+
+    assert (silent.status, silent.out) == (0, "") and "of 2 has stored its share" in silent.err
+    assert reporter.rows[0]["trials"] == stored_rows(tmp_path / "study") == 70
+    assert (tmp_path / "study/report.html").exists()
+    alone = js.compare({"pso": js.PSO(particles=10)}, [js.benchmarks.get("sphere", 2)], trials=70, max_evals=600)
+    pd.testing.assert_frame_equal(js.Study.load(tmp_path / "study").frame, alone.frame, check_exact=True)
+
+
+def test_running_again_after_a_kill_loses_and_doubles_nothing(start, tmp_path):
+    (tmp_path / "mortal.py").write_text(MORTAL)
+    folder = tmp_path / "study"
+    command = f"run --function mortal.py:f --external --bounds -1 2 {SMALL} --trials 8 --out study --json"
+    survivor, killed = launch_pair(start, command, LAST_CALL="1000")  # In the middle of its second trial.
+
+    assert (killed.status, survivor.status, survivor.out) == (-signal.SIGKILL, 0, "")
+    assert js.Study.load(folder).missing == 3
+    before = {path: path.stat().st_mtime_ns for path in folder.glob("parts/m*.parquet")}
+
+    silent, reporter = sorted(launch_pair(start, command), key=lambda outcome: outcome.out)
+    assert (silent.status, silent.out) == (0, "")
+    assert reporter.rows[0]["trials"] == stored_rows(folder) == 8
+    assert {path: path.stat().st_mtime_ns for path in before} == before
+    problem = js.Problem("f", js.external(lambda x: x @ x), [(-1, 2)] * 2)
+    unbroken = js.compare({"pso": js.PSO(particles=10)}, [problem], trials=8, max_evals=600)
+    pd.testing.assert_frame_equal(js.Study.load(folder).frame, unbroken.frame, check_exact=True)
