@@ -39,7 +39,7 @@ def write_logs(manifest: Manifest, parts: dict[Cell, list[Part]], folder: Path) 
 
 def _plain(label: str) -> str:
     """cocopp passes names on to LaTeX and HTML unescaped."""
-    return re.sub(r"[^A-Za-z0-9.+-]+", "-", label)
+    return re.sub(r"[^A-Za-z0-9.+-]+", "-", label).strip("-") or "method"
 
 
 def _write_function(home: Path, name: str, function: int, dim: int, parts: list[tuple[ProblemRecord, Part]]) -> None:

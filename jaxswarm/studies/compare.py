@@ -49,7 +49,7 @@ def compare(
         max_evals: The budget of a trial, or a function from the dimension to it. The default is 10,000 per dimension.
         seed: Trial i of a method on a problem depends on this and on i alone.
         dtype: float64 unless given.
-        out: A folder to keep the study in. The same call resumes it and more trials extend it; other settings are refused.
+        out: A folder for the study. The same call resumes it, more trials extend it, and other settings are refused.
         tile: As for `minimize`.
         progress: Whether to show a bar. The default shows one on a terminal.
         share: (index, count) runs only the index-th of `count` disjoint shares, from 0, so that several processes

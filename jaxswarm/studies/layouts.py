@@ -50,7 +50,7 @@ def _percent(rate: float) -> str:
 
 def tests_table(tests: pd.DataFrame) -> Table:
     caption = (
-        "Two-sided Mann-Whitney tests, with Holm's correction over all the tests of the study. The effect is Vargha and "
+        "Two-sided Mann-Whitney tests, with Holm's correction over all tests of the study. The effect is Vargha and "
         "Delaney's A: the chance that a trial of the method ends lower than a trial of the other, ties counting half."
     )
     rows = [

@@ -51,16 +51,12 @@ def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tupl
 
 def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem) -> None:
     ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    probed = problem_record(
-        problem,
-        theirs.max_evals,
-        theirs.seed,
-        manifest.settings,
-    )
-    if reasons := [
+    probed = problem_record(problem, theirs.max_evals, theirs.seed, manifest.settings)
+    reasons = [
         *method_differences(ours, method_record(ours.label, method)),
         *problem_differences(theirs, probed, manifest.settings.dtype),
-    ]:
+    ]
+    if reasons:
         raise ValueError(
             f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."
         )

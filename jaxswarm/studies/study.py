@@ -156,9 +156,8 @@ class Study(Views):
         what = "error" if all(known) else "error (or value, without a known optimum)" if any(known) else "value"
         each = " on each instance" if len(self.problems) < len(self.manifest.problems) else ""
         notes = [f"Unfinished: {self.missing:,} trials are missing."] if self.missing else []
-        notes.append(
-            f"Median {what} of {'up to ' * bool(self.missing)}{self.trials:,} trials{each} after at most {budget} evaluations."
-        )
+        count = f"up to {self.trials:,}" if self.missing else f"{self.trials:,}"
+        notes.append(f"Median {what} of {count} trials{each} after at most {budget} evaluations.")
         if any(known):
             threshold = self.manifest.settings.threshold
             notes.append(f"Solved: error at most {threshold:g}, with a 95% interval. ERT: evaluations per success.")
