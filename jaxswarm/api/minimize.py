@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jaxswarm.api.assemble import result_of
+from jaxswarm.api.finish import with_gradients_checked
 from jaxswarm.api.result import Interrupted, Result
 from jaxswarm.api.resume import checkpointed_run, result_so_far, run_of
 from jaxswarm.api.settings import dtype_of, seconds_of
@@ -15,6 +16,7 @@ from jaxswarm.core.pytree import is_traced
 from jaxswarm.engine.inline import run_inline
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision, wide_by_default
+from jaxswarm.engine.trial import booked
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import runs_on_host
 
@@ -85,6 +87,7 @@ def minimize(
         *(fun, space, on_host, dtype_of(dtype, on_host), constraints, method, max_evals, trials, seed, args),
         *(trial_args, x0, noisy, target, patience, tile, rng, history, milestones, diagnostics),
         abreast=callback is not None or max_seconds is not None,
+        polish=polish,
     )
     widened = request.dtype.itemsize == 8 and not wide_by_default()
     with precision(request.dtype):
@@ -100,7 +103,7 @@ def minimize(
             reason = run.complete(max_seconds, watch, progress)
         except KeyboardInterrupt as interrupt:
             raise Interrupted(result_so_far(setup, run, Status.INTERRUPTED)) from interrupt
-        return result_so_far(setup, run, reason)
+        return with_gradients_checked(result_so_far(setup, run, reason), booked(run.table), setup.asker)
 
 
 def _transformed(setup: Setup) -> bool:

@@ -59,9 +59,14 @@ def first_batch(stage: Stage, guesses: int) -> int:
     return max(stage.method.first_batch(guesses), guesses)
 
 
+def least_budget(stage: Stage, guesses: int) -> int:
+    """A first batch and one iteration."""
+    return first_batch(stage, guesses) + stage.method.turns * stage.method.batch
+
+
 def require_budget(stages: list[Stage], task: Task) -> None:
     method, first = stages[0].method, first_batch(stages[0], task.guesses)
-    least = first + method.turns * method.batch
+    least = least_budget(stages[0], task.guesses)
     if task.max_evals < least:
         raise ValueError(
             f"max_evals={task.max_evals} is too small: a first batch of {first} points and one iteration of "

@@ -7,8 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxswarm.api.finish import gradient_if_any, resolve_polish, with_gradient, with_gradient_stages
 from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
+from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import choose_tile, require_memory
 from jaxswarm.engine.job import Job, Search, chain
@@ -45,17 +47,22 @@ class Request:
     milestones: Any = ()
     diagnostics: Any = False
     abreast: bool = False  # Whether all trials must be under way at once.
+    polish: Any = None
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`lone` is true for a call without trials, whose result has no leading axis."""
+    """`lone` is true for a call without trials, whose result has no leading axis.
+
+    `asker` names what asked for gradients by name, if anything did.
+    """
 
     search: Search
     space: Space
     source: Source | HostObjective
     lone: bool
     notes: tuple[str, ...] = ()
+    asker: str | None = None
 
 
 def set_up(request: Request) -> Setup:
@@ -68,9 +75,18 @@ def set_up(request: Request) -> Setup:
     objective = source.objective() if isinstance(source, Source) else None
 
     max_evals, given = budget_of(request.max_evals, space.dim), 0 if guesses is None else len(guesses)
-    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable=False)
+    polish, notes = resolve_polish(request.polish), ()
+    named = polish if isinstance(polish, Method) else None
+    if asker := _asker(method, named):
+        objective = with_gradient(source, objective, asker)
+    elif isinstance(method, str) and polish is not None:
+        objective, notes = gradient_if_any(source, objective)
+    differentiable = objective is not None and objective.with_gradient is not None
+    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable)
     stages = search_stages(method, task, request.rng, request.diagnostics)
     require_budget(stages, task)
+    hops = isinstance(method, str) and differentiable and not task.noisy
+    stages = with_gradient_stages(stages, task, hops, named, request.patience is not None, request.rng)
 
     stops = (request.target, request.patience, request.history, request.milestones)
     rules = rules_of(max_evals, first_batch(stages[0], given), request.dtype, *stops)
@@ -85,7 +101,13 @@ def set_up(request: Request) -> Setup:
     data = [] if request.on_host else jax.tree.leaves(trial_args)
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
     search = Search(job, chain(stages, request.dtype), numbers.astype(np.int32), data, tile)
-    return Setup(search, space, source, indices is None)
+    return Setup(search, space, source, indices is None, notes, asker)
+
+
+def _asker(method: Any, polish: Method | None) -> str | None:
+    if getattr(method, "uses_gradient", False):
+        return type(method).__name__
+    return None if polish is None else "polish"
 
 
 def with_tile(setup: Setup, tile: int) -> Setup:

@@ -1,0 +1,109 @@
+"""Which gradient stages follow the search, and what to say when there is no gradient."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxswarm.api.plan import Task, least_budget
+from jaxswarm.api.result import Result
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import suggest
+from jaxswarm.engine.job import Stage
+from jaxswarm.engine.ledger import Ledger
+from jaxswarm.gradients.hopping import Hopping
+from jaxswarm.gradients.polish import Polish
+from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.objective import Objective, Source
+
+_HOPPING_SHARE = 0.2
+_BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
+_POLISH_SHARE = 0.1
+_NO_FINITE_GRADIENT = "every gradient of the objective was NaN or infinite"
+
+
+class NoGradientError(ValueError):
+    """Gradients were asked for by name, but the objective has none. `result` is that of a search that has run."""
+
+    def __init__(self, asker: str, reason: str, result: Result | None = None) -> None:
+        kept = "" if result is None else " The search itself has finished: see this exception's .result."
+        super().__init__(f"{asker} needs a gradient, but {reason}.{kept}")
+        self.asker, self.reason, self.result = asker, reason, result
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self.asker, self.reason, self.result)
+
+
+def resolve_polish(polish: Any) -> Method | str | None:
+    """The method that `polish=` names, or else "auto" or None."""
+    if polish is None or polish is False:
+        return None
+    if polish is True or isinstance(polish, str):
+        name = "lbfgs" if polish is True else polish.strip().lower().replace("-", "")
+        if name not in ("auto", "lbfgs"):
+            raise ValueError(f"There is no polish {polish!r}. {suggest(name, ['auto', 'lbfgs'])} None turns it off.")
+        return name if name == "auto" else Polish()
+    if not all(callable(getattr(polish, name, None)) for name in ("init", "update")):
+        raise TypeError(f'polish must be "auto", "lbfgs", None or something like optax.adam(1e-3), not {polish!r}.')
+    from jaxswarm.gradients.optax_polish import OptaxPolish  # Optax takes half a second to import.
+
+    return OptaxPolish(transformation=polish)
+
+
+def with_gradient(source: Source | HostObjective, objective: Objective | None, asker: str) -> Objective:
+    """The objective with its gradient, or a `NoGradientError` that says why `asker` cannot have it."""
+    if objective is None or not isinstance(source, Source):
+        raise NoGradientError(asker, "the objective runs on the host, which gives none")
+    try:
+        return source.with_gradient(objective)
+    except Exception as error:  # The plain trace worked, and JAX's refusals to differentiate have no common type.
+        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
+        raise NoGradientError(asker, f"JAX cannot differentiate the objective ({cause})") from error
+
+
+def gradient_if_any(
+    source: Source | HostObjective, objective: Objective | None
+) -> tuple[Objective | None, tuple[str, ...]]:
+    """For "auto": the objective, with its gradient if that is of use, and otherwise a note."""
+    if all(slot.whole for slot in source.space.slots):
+        return objective, ()
+    if source.noisy:
+        return objective, (_skipped("the objective is noisy, so two values cannot be compared"),)
+    try:
+        return with_gradient(source, objective, "Polish"), ()
+    except NoGradientError as error:
+        return objective, (_skipped(error.reason),)
+
+
+def with_gradient_stages(
+    stages: list[Stage], task: Task, hops: bool, polish: Method | None, patient: bool, rng: str | None
+) -> list[Stage]:
+    """Add hopping, a named polish or both, and make the stages before them leave their shares of the budget."""
+    if hops:
+        share = _BLIND_SHARE if task.constrained or task.box.discrete is not None else _HOPPING_SHARE
+        stages = _followed_by(stages, Stage(Hopping(rng=rng or "hash")), share, task)
+    if polish is not None:
+        return _followed_by(stages, Stage(polish, finishing=True, takes_population=not hops), _POLISH_SHARE, task)
+    if hops and patient:  # Hopping is a search, which patience ends. The best point is still to be polished.
+        return _followed_by(stages, Stage(Polish(starts=1), finishing=True), _BLIND_SHARE, task)
+    return stages
+
+
+def with_gradients_checked(result: Result, ledger: Ledger, asker: str | None) -> Result:
+    """Whether gradients are finite shows only as they are used."""
+    tried = (ledger.njev > 0) & np.isfinite(ledger.record.score.value)
+    if not np.any(tried) or np.any(ledger.n_gradients):
+        return result
+    if asker is not None:
+        raise NoGradientError(asker, _NO_FINITE_GRADIENT, result)
+    return replace(result, _notes=(*result._notes, _skipped(_NO_FINITE_GRADIENT)))
+
+
+def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:
+    spare = task.max_evals - stages[0].reserve - least_budget(stages[0], task.guesses)
+    reserve = max(min(int(share * task.max_evals), spare), 0)
+    return [*(replace(stage, reserve=stage.reserve + reserve) for stage in stages), last]
+
+
+def _skipped(reason: str) -> str:
+    return f"Polish was skipped: {reason}."

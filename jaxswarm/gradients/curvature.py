@@ -1,0 +1,91 @@
+"""Estimates of an inverse Hessian, learnt from steps and the changes of slope that they brought."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxswarm.core.layout import computed_once
+from jaxswarm.core.pytree import pytree, select
+
+# A whole matrix needs tens of times fewer steps on ill-conditioned problems, but its work grows with dim squared.
+_MOST_DENSE = 64
+_PAIRS = 10
+
+
+@pytree
+class Lesson:
+    """A step s and the change of slope y. It is ignored unless it `counts`. The `first` one sets the scale."""
+
+    step: Array
+    change: Array
+    counts: Array
+    first: Array
+    forget: Array
+
+
+@pytree
+class Dense:
+    """BFGS with the whole matrix."""
+
+    inverse: Array
+
+    def times(self, vector: Array) -> Array:
+        # A batch of small `dot`s costs a library call each, and this is one loop.
+        return computed_once((self.inverse * vector[:, None]).sum(0))
+
+    def taught(self, lesson: Lesson) -> "Dense":
+        step, change = lesson.step, lesson.change
+        product, image = jnp.where(lesson.counts, (step * change).sum(), 1), self.times(change)
+        ratio = product / (change * image).sum()
+        # BFGS soon mends an estimate that is too large, but not one that is too small, so that is scaled up whole.
+        scale = jnp.where(lesson.counts & (lesson.first | (ratio > 1)), ratio, 1)
+        partner = (0.5 * (1 + scale / ratio) * step - scale * image) / product
+        step, partner, scale = computed_once((step, jnp.where(lesson.counts, partner, 0), scale))
+        inverse = scale * self.inverse + (step[:, None] * partner + partner[:, None] * step)
+        return Dense(jnp.where(lesson.forget, jnp.eye(len(step), dtype=step.dtype), inverse))
+
+
+@pytree
+class Limited:
+    """L-BFGS: the last few lessons, oldest first, on top of a diagonal. An empty place has a weight of 0."""
+
+    steps: Array
+    changes: Array
+    weights: Array
+    diagonal: Array
+
+    def times(self, vector: Array) -> Array:
+        def peel(vector: Array, pair: tuple[Array, ...]) -> tuple[Array, Array]:
+            step, change, weight = pair
+            share = weight * (step * vector).sum()
+            return vector - share * change, share
+
+        def restore(vector: Array, pair: tuple[Array, ...]) -> tuple[Array, None]:
+            step, change, weight, share = pair
+            return vector + (share - weight * (change * vector).sum()) * step, None
+
+        pairs = (self.steps, self.changes, self.weights)
+        vector, shares = lax.scan(peel, vector, pairs, reverse=True)
+        return lax.scan(restore, self.diagonal * vector, (*pairs, shares))[0]
+
+    def taught(self, lesson: Lesson) -> "Limited":
+        step, change = lesson.step, lesson.change
+        product = (step * change).sum()
+        # Gilbert and Lemaréchal's diagonal: rescale it, and keep the diagonal of its direct BFGS update.
+        direct = (change * self.diagonal * change).sum() / (product * self.diagonal)
+        kept = 1 - direct * step**2 / (direct * step**2).sum()
+        diagonal = 1 / (direct * jnp.maximum(kept, 1e-3) + change**2 / product)
+        pairs = zip((self.steps, self.changes, self.weights), (step, change, 1 / product), strict=True)
+        steps, changes, weights = (jnp.concatenate([old[1:], new[None]]) for old, new in pairs)
+        new = select(lesson.counts, Limited(steps, changes, weights, diagonal), self)
+        weights, diagonal = jnp.where(lesson.forget, 0, new.weights), jnp.where(lesson.forget, 1, new.diagonal)
+        return Limited(new.steps, new.changes, weights, diagonal)
+
+
+def no_curvature(dim: int, dtype: Any) -> Dense | Limited:
+    """The identity."""
+    if dim <= _MOST_DENSE:
+        return Dense(jnp.eye(dim, dtype=dtype))
+    pairs = jnp.zeros((_PAIRS, dim), dtype)
+    return Limited(pairs, pairs, jnp.zeros(_PAIRS, dtype), jnp.ones(dim, dtype))

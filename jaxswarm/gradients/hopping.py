@@ -1,0 +1,102 @@
+"""Basin hopping, the gradient stage of "auto". It polishes as it goes, so one program serves for both."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import clamp, computed_once
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import option, pytree, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Scores
+from jaxswarm.gradients.descent import Descent, advance, descents_at
+from jaxswarm.gradients.polish import Purse
+
+_SETTLED = 1e-3  # A descent ends once it promises less than this share of its distance in value from home.
+_FIRST_REACH = 0.1
+
+
+@pytree
+class State:
+    descents: Descent
+    homes: Array  # The best minimum of each walker, from which it hops.
+    home_scores: Scores
+    reach: Array
+    age: Array
+    live: Array
+    purse: Purse
+    box: Box
+    random: Random
+
+
+@pytree
+class Hopping(Method):
+    """Each walker jumps from its best minimum, descends, and stays if it lands lower.
+
+    A descent that leads all others goes on to full precision. Where there is no gradient, each jump is a single
+    evaluation, and what is left is a random search around the best point.
+    """
+
+    walkers: int = size(4)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+    uses_gradient = True
+
+    @property
+    def batch(self) -> int:
+        return self.walkers
+
+    def first_batch(self, given: int) -> int:
+        return 1
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        rows = jnp.arange(self.walkers)
+        homes, scores = jnp.repeat(points, self.walkers, 0), scores.map(lambda one: jnp.repeat(one, self.walkers))
+        reach, age = jnp.full(self.walkers, _FIRST_REACH, points.dtype), jnp.zeros(self.walkers, jnp.int32)
+        descents, purse = descents_at(homes, scores), Purse.of(budget, box.dim)
+        descents = replace(descents, finished=rows > 0)
+        return State(descents, homes, scores, reach, age, rows == 0, purse, box, Random.of(key, self.rng))
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        return state.descents.trial, state.live
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        descents, age = advance(state.descents, scores, state.live, state.box), state.age + state.live
+        best = state.home_scores.take(state.home_scores.argbest())
+        leading = (jnp.arange(self.walkers) == descents.score.argbest()) & ~best.beats(descents.score)
+        gap = jnp.abs(descents.score.value - state.home_scores.value)
+        settled = (descents.promise <= _SETTLED * gap) & (descents.lessons > 2)
+        tired = age > 200 + 10 * state.box.dim
+        ended = computed_once(descents.finished | (state.live & ~leading & (settled | tired | descents.fresh)))
+        better = ended & descents.score.beats(state.home_scores)
+        returned = (jnp.abs(descents.point - state.homes) <= 0.1 * state.reach[:, None] * state.box.width).all(-1)
+        reach = clamp(state.reach * jnp.where(ended, jnp.where(returned, 1.2, 0.95), 1), 1e-4, 0.5)
+        homes = jnp.where(better[:, None], descents.point, state.homes)
+        starts = jumped(homes, reach, state.box, state.random)
+        purse = state.purse.paid(state.live)
+        return replace(
+            state,
+            descents=jax.vmap(Descent.sent_to)(descents, starts, ended),
+            homes=homes,
+            home_scores=descents.score.where(better, state.home_scores),
+            reach=reach,
+            age=jnp.where(ended, 0, age),
+            live=purse.allows(jnp.ones(self.walkers, bool), leading & ~ended),
+            purse=purse,
+            random=state.random.next(),
+        )
+
+
+def jumped(homes: Array, reach: Array, box: Box, random: Random) -> Array:
+    """Half of the jumps shake every coordinate. The others throw a few coordinates far."""
+    count, dim = homes.shape
+    kind, length = random.pair("kind", (count, 1), homes.dtype)
+    chance, place = random.pair("jump", homes.shape, homes.dtype)
+    shake = 2 * length * reach[:, None] * (2 * place - 1)
+    thrown = (chance * dim < 1) | (jnp.arange(dim) == random.index("sure", (count, 1), dim))
+    step = jnp.where(kind < 0.5, shake, jnp.where(thrown, length * (2 * place - 1), 0))
+    return box.travel(homes, step * box.width)[0]
