@@ -1,0 +1,1 @@
+"""k-means by a swarm whose particles are sets of centres."""

@@ -1,0 +1,1 @@
+"""Projection pursuit by flocks of directions."""

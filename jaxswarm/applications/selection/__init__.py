@@ -1,0 +1,1 @@
+"""Feature selection by a swarm whose particles are subsets."""

@@ -1,0 +1,15 @@
+"""Estimators for scikit-learn. They need the `sklearn` extra."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ModuleNotFoundError(
+        'jaxswarm.sklearn needs scikit-learn. Install the `sklearn` extra: pip install "jaxswarm[sklearn]"',
+        name="sklearn",
+    )
+
+from jaxswarm.applications.clustering.estimator import SwarmKMeans
+from jaxswarm.applications.projection.estimator import ProjectionPursuit
+from jaxswarm.applications.selection.estimator import SwarmFeatureSelector
+
+__all__ = ["ProjectionPursuit", "SwarmFeatureSelector", "SwarmKMeans"]
