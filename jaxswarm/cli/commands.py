@@ -24,8 +24,8 @@ def run(file: Path | None, flags: dict[str, Any], launch: cluster.Launch, style:
     try:
         study = compare(methods, problems, share=share, **experiment.options(settings))
     except KeyboardInterrupt as interrupt:
-        resume = f"The finished trials are in {out}, and the same command resumes the study."
-        interrupt.add_note(resume if out else "With --out DIR, a run keeps its finished trials and can be resumed.")
+        if out is None:
+            interrupt.add_note("With --out DIR, a run keeps its finished trials and can be resumed.")
         raise
     if out and launch != cluster.Launch() and (study.missing or not cluster.claim_report(out)):
         note(

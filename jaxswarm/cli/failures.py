@@ -17,7 +17,7 @@ def reported(debug: bool) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as interrupt:
-        note(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
+        _tell("Interrupted.", interrupt)
         raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError as error:
         if place_of(error) is None:  # The reader has left, as `head` does, and typer ends quietly.
@@ -30,8 +30,14 @@ def reported(debug: bool) -> Iterator[None]:
 def _fail(error: BaseException, debug: bool) -> None:
     if debug:
         raise error
-    note(f"Error: {explain(error)}")
+    _tell(f"Error: {explain(error)}", error)
     raise typer.Exit(FAILED) from None
+
+
+def _tell(message: str, error: BaseException) -> None:
+    """The notes say what was kept. JAX adds some of its own, about a traceback that we do not show."""
+    notes = [text for text in getattr(error, "__notes__", []) if "traceback" not in text.lower()]
+    note(" ".join([message, *notes]))
 
 
 def explain(error: BaseException) -> str:

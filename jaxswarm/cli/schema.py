@@ -32,7 +32,8 @@ def _number(value: Any) -> Any:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     try:
-        return float(value if isinstance(value, str) else "")
+        text = value.strip() if isinstance(value, str) else ""
+        return int(text) if text.isdecimal() and len(text) < 20 else float(text)  # A float would round a long seed.
     except ValueError:
         raise ValueError("should be a number, such as 300000, 3e5 or 0.75") from None
 
@@ -97,7 +98,7 @@ class Settings(BaseModel):
     patience: Count | None = None
     floor: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 1e-8
     polish: Word[Literal["auto", "lbfgs", "none"]] = "auto"
-    seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_whole)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)] = 0
     dtype: Word[Literal["float64", "float32"]] = "float64"
     rng: Word[Literal[*GENERATORS]] | None = None  # type: ignore[valid-type]
     tile: Count | None = None

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import matplotlib
 import pytest
 
 from jaxswarm.cli.main import main
@@ -50,7 +51,7 @@ def start(tmp_path, user_cache):
     foreign = ("JAX_", "XLA_", "SLURM_", "OMPI_")
     clean = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and "proxy" not in k.lower()}
     clean |= {"XDG_CACHE_HOME": str(user_cache), "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(ROOT)}
-    clean.setdefault("MPLCONFIGDIR", str(user_cache / "matplotlib"))
+    clean["MPLCONFIGDIR"] = matplotlib.get_cachedir()  # Or each session would list the fonts again.
     started = []
 
     def begin(line, **variables):

@@ -87,12 +87,19 @@ def test_the_toml_example(saved):
 
 
 def test_flags_override_files_and_leave_the_rest(saved):
-    flags = {"methods": ["PSO", "aio", "auto"], "particles": "8", "dim": ["3"], "max_evals": "1e3"}
+    flags = {
+        "methods": ["PSO", "aio", "auto"],
+        "particles": "8",
+        "dim": ["3"],
+        "max_evals": "1e3",
+        "seed": str(2**60 + 1),
+    }
     configuration = configure(saved(XML, "xml"), flags)
     methods = experiment.methods(configuration)
     assert methods["pso"] == js.PSO(8, (0.9, 0.5), cognitive=1.8, social=1.2)
     assert (methods["aio"].particles, methods["aio"].tdr_factor, methods["auto"]) == (8, 4, "auto")
     assert (configuration.settings.dim, configuration.settings.max_evals) == ([3], 1000)
+    assert configuration.settings.seed == 2**60 + 1
 
 
 def test_particles_come_from_the_flag_then_the_table_then_the_top(saved):
