@@ -20,6 +20,7 @@ import jaxswarm as js
 from jaxswarm.studies import statistics
 from jaxswarm.studies.layouts import number
 from jaxswarm.studies.manifest import TARGETS
+from jaxswarm.studies.style import legend_width
 from jaxswarm.studies.tables import Table
 
 PARTS = {"sources": (1000, 30), "ablations": (208, 30), "bbob": (240, 10)}  # Trials and dimension.
@@ -150,7 +151,7 @@ def draw(study, folder):
     from matplotlib.figure import Figure
 
     study.report(folder / "report.html")
-    figure = Figure(figsize=(11, 2.9 * math.ceil(len(study.problems) / 2)), layout="constrained")
+    figure = Figure(figsize=(9 + legend_width(study.methods), 2.9 * math.ceil(len(study.problems) / 2)), layout="constrained")
     axes = figure.subplots(math.ceil(len(study.problems) / 2), 2, squeeze=False)
     study.plot_convergence(ax=axes.T)
     figure.savefig(folder / "convergence.png", dpi=90)

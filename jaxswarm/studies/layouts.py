@@ -34,10 +34,14 @@ def _summary_cells(row: dict[str, Any]) -> dict[str, str]:
     cells |= {"median": median, "95% interval": f"[{low}, {high}]"}
     if has_optimum:
         rate, least, most = (_percent(row[name]) for name in ("success_rate", "success_low", "success_high"))
-        cells |= {"solved %": f"{rate} [{least}, {most}]", "ERT": number(row["ert"])}
+        cells |= {"solved %": f"{rate} [{least}, {most}]", "ERT": _count(row["ert"])}
     if not math.isnan(row.get("wins", math.nan)):
         cells["W/T/L"] = "{wins:.0f}/{ties:.0f}/{losses:.0f}".format(**row)
     return cells | ({"failed": str(row["failed"])} if row["failed"] else {})
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if value < 1e7 else number(value)
 
 
 def _percent(rate: float) -> str:

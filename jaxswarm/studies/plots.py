@@ -11,9 +11,10 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
 from jaxswarm.studies.statistics import quantiles
-from jaxswarm.studies.style import finish, legend, line_style, literal
+from jaxswarm.studies.style import finish, line_style, literal, wrapped
 
 _MOST_DOTS = 200
+_MOST_BANDS = 8  # More would hide each other.
 
 
 def _shown(errors: object, floor: float | None) -> np.ndarray:
@@ -26,21 +27,24 @@ def _quantity(floor: float | None) -> str:
 
 
 def convergence(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor: float | None, band: str) -> Axes:
-    lines = []
+    banded = len(curves) <= _MOST_BANDS
     for index, curve in enumerate(curves.values()):
         low, median, high = (_shown(curve[name], floor) for name in ("low", "median", "high"))
         style = line_style(index)
-        ax.fill_between(curve["nfev"], low, high, color=style["color"], alpha=0.18, linewidth=0)
-        lines += ax.plot(curve["nfev"], median, **style)
+        if banded:
+            ax.fill_between(curve["nfev"], low, high, color=style["color"], alpha=0.15, linewidth=0)
+        ax.plot(curve["nfev"], median, **style)
     if floor is not None:
         ax.set_yscale("log")
         if floor > 0 and any((curve["low"] <= floor).any() for curve in curves.values()):
-            lines.append(ax.axhline(floor, color="0.5", linewidth=0.8, zorder=1))
+            ax.axhline(floor, color="0.5", linewidth=0.8, zorder=1)
+            ax.text(0.01, floor, "floor", transform=ax.get_yaxis_transform(), color="0.4", size="x-small", va="top")
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
-    legend(ax, lines, [*curves, "floor"][: len(lines)])
-    return finish(ax, title, "evaluations", f"best {_quantity(floor)} (median, {band})")
+    return finish(
+        ax, title, "evaluations", f"best {_quantity(floor)} " + (f"(median, {band})" if banded else "(median)")
+    )
 
 
 def distribution(ax: Axes, samples: Mapping[str, np.ndarray], title: str, floor: float | None) -> Axes:
@@ -48,14 +52,20 @@ def distribution(ax: Axes, samples: Mapping[str, np.ndarray], title: str, floor:
     for index, errors in enumerate(samples.values()):
         if np.isfinite(errors).any():
             _box(ax, index, _shown(errors, floor))
+        _count_unseen(ax, index, errors, floor)
     if floor is not None:
         ax.set_xscale("log")
-    failures = [int(np.isinf(errors).sum()) for errors in samples.values()]
-    names = [literal(name) + (f"\n({n:,} failed)" if n else "") for name, n in zip(samples, failures, strict=True)]
-    ax.set_yticks(range(len(names)), names)
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_yticks(range(len(samples)), [wrapped(name) for name in samples], fontsize="small")
+    ax.set_ylim(len(samples) - 0.4, -0.6)
     cut = floor and any((errors <= floor).any() for errors in samples.values())
-    return finish(ax, title, f"final {_quantity(floor)}" + (f" (drawn no lower than {floor:g})" if cut else ""))
+    return finish(ax, title, f"final {_quantity(floor)}" + (f" (floor {floor:g})" if cut else ""))
+
+
+def _count_unseen(ax: Axes, row: int, errors: np.ndarray, floor: float | None) -> None:
+    """Trials at the floor hide each other, and failed ones have no place on the axis."""
+    counts = {"at floor": 0 if floor is None else np.sum(errors <= floor), "failed": np.sum(np.isinf(errors))}
+    text = "\n".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    ax.text(1.01, row, text, transform=ax.get_yaxis_transform(), color="0.3", size="x-small", va="center")
 
 
 def _box(ax: Axes, row: int, values: np.ndarray) -> None:
@@ -69,13 +79,10 @@ def _box(ax: Axes, row: int, values: np.ndarray) -> None:
 
 
 def runtime_ecdf(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str) -> Axes:
-    lines = [
-        ax.step(curve["nfev_per_dim"], curve["share"], where="post", **line_style(index))[0]
-        for index, curve in enumerate(curves.values())
-    ]
+    for index, curve in enumerate(curves.values()):
+        ax.step(curve["nfev_per_dim"], curve["share"], where="post", **line_style(index))
     ax.set(xscale="log", ylim=(0, 1.02))
-    legend(ax, lines, list(curves))
-    return finish(ax, title, "evaluations / dimension", "share of targets reached (1e2 to 1e-8)")
+    return finish(ax, title, "evaluations / dimension", "share of 51 targets reached")
 
 
 def sweep(ax: Axes, medians: pd.DataFrame, title: str, floor: float | None) -> Axes:

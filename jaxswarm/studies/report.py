@@ -8,11 +8,12 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import jinja2
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from jaxswarm.studies import layouts
-from jaxswarm.studies.style import PANEL
+from jaxswarm.studies.style import PANEL, distribution_size
 
 if TYPE_CHECKING:
     from jaxswarm.studies.study import Study
@@ -32,26 +33,34 @@ def render(study: "Study") -> str:
         ranks=Markup(study.table("ranks").to_html()) if compared else None,
         wins=Markup(study.table("wins").to_html()) if compared and len(study.wins()) <= _MOST_TESTS else None,
         ecdf=_image(study.plot_ecdf) if has_targets else None,
-        sections=[_section(study, *problem) for problem in study.problems],
+        sections=[_section(study, *problem, _swept(study)) for problem in study.problems],
     )
 
 
-def _section(study: "Study", function: str, dim: int) -> dict[str, Any]:
+def _section(study: "Study", function: str, dim: int, swept: list[str]) -> dict[str, Any]:
     tests = study.tests()
     tests = tests[(tests["function"] == function) & (tests["dim"] == dim)]
-    height = max(PANEL[1], 0.28 * len(study.methods))
     return {
         "title": layouts.problem_title(function, dim),
         "convergence": _image(partial(study.plot_convergence, function, dim)),
-        "distribution": _image(partial(study.plot_distribution, function, dim), height),
+        "distribution": _image(partial(study.plot_distribution, function, dim), distribution_size(study.methods)[1]),
+        "sweep": _image(partial(study.plot_sweep, swept[0], swept[1], function, dim)) if swept else None,
         "tests": Markup(layouts.tests_table(tests.head(_MOST_TESTS)).to_html()) if len(tests) else None,
         "left_out": max(0, len(tests) - _MOST_TESTS),
     }
 
 
+def _swept(study: "Study") -> list[str]:
+    """The two settings that the methods form a full grid over, if they do."""
+    settings = pd.DataFrame([method.settings for method in study.manifest.methods]).map(repr)
+    counts = settings.nunique()[lambda counts: counts > 1]
+    is_grid = len(counts) == 2 and counts.prod() == len(settings.drop_duplicates()) == len(settings)
+    return list(counts.index) if is_grid else []
+
+
 def _image(draw: Callable[..., Any], height: float = PANEL[1]) -> str:
     # Not through pyplot, which would open a window or show the figure in a notebook.
-    figure = Figure(figsize=(PANEL[0] - 0.6, height))
+    figure = Figure(figsize=(PANEL[0], height))
     draw(ax=figure.add_subplot())
     image = io.BytesIO()
     figure.savefig(image, format="svg", bbox_inches="tight", metadata={"Date": None})

@@ -31,10 +31,13 @@ def plot_diagnostics(result: Any, trial: int = 0, names: Sequence[str] | None = 
     if unknown := [name for name in names or () if name not in series]:
         raise ValueError(f"This result has no diagnostic {unknown[0]!r}. Choose from {', '.join(series)}.")
     chosen = {"best value": result.history} | {name: series[name] for name in (series if names is None else names)}
-    axes, shown = panels(len(chosen), ax, columns=1, size=(7, 1.35)), _samples_run(result, trial)
+    axes, shown = panels(len(chosen), ax, columns=1, size=(7, 1.2)), _samples_run(result, trial)
     for panel, (name, values) in zip(axes, chosen.items(), strict=True):
-        _draw_series(panel, result.history_nfev[shown], _of_trial(result, values, trial)[shown])
-        finish(panel, "", "evaluations" if panel is axes[-1] else "", name.replace("_", " "))
+        samples = _of_trial(result, values, trial)[shown]
+        _draw_series(panel, result.history_nfev[shown], samples)
+        shape = f"\n({' × '.join(map(str, samples.shape[1:]))})" if samples.ndim > 2 else ""
+        finish(panel, "", "evaluations" if panel is axes[-1] else "", name.replace("_", " ") + shape)
+        panel.tick_params(labelbottom=panel is axes[-1])
         panel.set_xlim(0, result.history_nfev[shown][-1])
         panel.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     axes[0].figure.align_ylabels(axes)
@@ -44,7 +47,10 @@ def plot_diagnostics(result: Any, trial: int = 0, names: Sequence[str] | None = 
 def _draw_series(ax: Axes, nfev: np.ndarray, values: np.ndarray) -> None:
     columns = values.reshape(len(nfev), -1).astype(float)
     if columns.shape[1] > _MOST_LINES:
-        mesh = ax.pcolormesh(nfev, np.arange(columns.shape[1]), columns.T, shading="nearest", rasterized=True)
+        # A table, such as automata by actions, gets one unit of height for each of its rows.
+        rows = (np.arange(columns.shape[1]) + 0.5) * values.shape[1] / columns.shape[1] - 0.5
+        ax.yaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
+        mesh = ax.pcolormesh(nfev, rows, columns.T, shading="nearest", rasterized=True)
         ax.figure.colorbar(mesh, cax=ax.inset_axes((1.01, 0, 0.015, 1)))
         return
     for index, column in enumerate(columns.T):

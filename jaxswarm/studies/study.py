@@ -163,7 +163,7 @@ class Study(Views):
             notes.append(f"Solved: error at most {threshold:g}, with a 95% interval. ERT: evaluations per success.")
         if len(self.tests()):
             ties = f"; errors up to {self._tie_floor:g} tie" if any(known) else ""
-            notes.append(f"W/T/L: wins, ties and losses in rank tests (Holm, 5%{ties}). Bold: never beaten.")
+            notes.append(f"W/T/L: wins, ties and losses in rank tests (Holm, 5%{ties}).")
         return " ".join(notes)
 
     def __rich__(self) -> Any:

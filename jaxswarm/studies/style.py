@@ -1,16 +1,19 @@
 """What all plots share: axes, colours and names that stay text."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _DASHES = ["-", "--", "-.", ":"]
-PANEL = (5.2, 3.6)  # Inches.
+PANEL = (4.6, 3.5)  # Inches.
+_LONGEST_LINE = 44  # Characters of a label.
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -23,8 +26,10 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def panels(count: int, given: Any, columns: int = 3, size: tuple[float, float] = PANEL) -> list[Axes]:
-    """The axes that the caller gave, or a new figure with that many."""
+def panels(
+    count: int, given: Any, columns: int = 3, size: tuple[float, float] = PANEL, margin: float = 0
+) -> list[Axes]:
+    """The axes that the caller gave, or a new figure with that many, and `margin` inches to spare for a legend."""
     if given is not None:
         axes = list(np.ravel(given))
         if len(axes) < count:
@@ -34,7 +39,7 @@ def panels(count: int, given: Any, columns: int = 3, size: tuple[float, float] =
 
     rows = math.ceil(count / columns)
     columns = math.ceil(count / rows)
-    figure = pyplot.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = pyplot.figure(figsize=(size[0] * columns + margin, size[1] * rows), layout="constrained")
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
@@ -49,9 +54,32 @@ def finish(ax: Axes, title: str, xlabel: str = "", ylabel: str = "") -> Axes:
     return ax
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """Beside the axes, where it can hide no line."""
+def legend(axes: Sequence[Axes], labels: Sequence[str]) -> None:
+    """One legend for panels that share their lines. It goes beside the top right one, where it can hide nothing."""
+    corner = max(axes, key=lambda ax: (round(ax.get_position().y1, 2), ax.get_position().x1))
+    handles = [Line2D([], [], **line_style(index)) for index in range(len(labels))]
     # Matplotlib drops a label that starts with an underscore.
-    names = [" " * label.startswith("_") + literal(label) for label in labels]
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": math.ceil(len(names) / 14) or 1}
-    ax.legend(handles, names, frameon=False, fontsize="small", **place)
+    names = [" " * label.startswith("_") + wrapped(label) for label in labels]
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": _legend_columns(labels)}
+    corner.legend(handles, names, frameon=False, fontsize="small", **place)
+
+
+def legend_width(labels: Sequence[str]) -> float:
+    """In inches, roughly."""
+    return _legend_columns(labels) * (0.6 + label_width(labels))
+
+
+def label_width(labels: Sequence[str]) -> float:
+    return 0.075 * min(max(map(len, labels)), _LONGEST_LINE)
+
+
+def wrapped(label: str) -> str:
+    return literal(textwrap.fill(label, _LONGEST_LINE))
+
+
+def distribution_size(labels: Sequence[str]) -> tuple[float, float]:
+    return PANEL[0] + label_width(labels), max(PANEL[1], 0.8 + 0.3 * len(labels))
+
+
+def _legend_columns(labels: Sequence[str]) -> int:
+    return math.ceil(sum(math.ceil(len(label) / _LONGEST_LINE) for label in labels) / 14)

@@ -37,6 +37,10 @@ class Table:
     def is_bold(self, row: int, column: int) -> bool:
         return row in self.bold and column in (self.names - 1, self.names)
 
+    @property
+    def _full_caption(self) -> str:
+        return self.caption + (" Bold: never beaten." if self.bold else "")
+
     def to_rich(self) -> RichTable:
         table = RichTable(box=box.SIMPLE_HEAD, caption=Text(self.caption), caption_justify="left")
         table.show_edge, table.pad_edge, table.collapse_padding = False, False, True
@@ -50,7 +54,7 @@ class Table:
         rule = [":--" if column < self.names else "--:" for column in range(len(self.header))]
         rows = [[self._markdown_cell(i, j) for j in range(len(row))] for i, row in enumerate(self.rows)]
         lines = ["| " + " | ".join(cells) + " |" for cells in [self.header, rule, *rows]]
-        return "\n".join([*lines, "", _markdown_text(self.caption), ""])
+        return "\n".join([*lines, "", _markdown_text(self._full_caption), ""])
 
     def to_latex(self) -> str:
         """A table for the booktabs package. One that would not fit a page goes on in further tables."""
@@ -61,19 +65,23 @@ class Table:
         columns = "l" * self.names + "r" * (len(self.header) - self.names)
         rows = [[self._latex_cell(i, j) for j in range(len(self.header))] for i in shown]
         header, *body = (" & ".join(cells) + r" \\" for cells in [[_latex_text(t) for t in self.header], *rows])
-        caption = "Continued." if shown.start else _latex_text(self.caption)
+        caption = "Continued." if shown.start else _latex_text(self._full_caption)
         opening = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
 
     def to_html(self) -> str:
+        """Styled inline, since a notebook may drop a style sheet. The classes keep MathJax away from names."""
         header = "".join(self._html_cell("th", title, j) for j, title in enumerate(self.header))
-        rows = [
-            "<tr>" + "".join(self._html_cell("td", cell, j, self.is_bold(i, j)) for j, cell in enumerate(row)) + "</tr>"
-            for i, row in enumerate(self.rows)
-        ]
-        opening = f"<table>\n<thead><tr>{header}</tr></thead>\n<tbody>"
-        return "\n".join([opening, *rows, "</tbody></table>", f"<p><small>{html.escape(self.caption)}</small></p>"])
+        rows = (self._html_row(i) for i in range(len(self.rows)))
+        opening = f'<table class="tex2jax_ignore mathjax_ignore">\n<thead><tr>{header}</tr></thead>\n<tbody>'
+        caption = f'<p style="max-width:48rem"><small>{html.escape(self._full_caption)}</small></p>'
+        return "\n".join([opening, *rows, "</tbody></table>", caption])
+
+    def _html_row(self, i: int) -> str:
+        cells = "".join(self._html_cell("td", cell, j, self.is_bold(i, j)) for j, cell in enumerate(self.rows[i]))
+        starts_group = i > 0 and self.rows[i][0] and not self.rows[i - 1][0]
+        return f'<tr style="border-top:1px solid #999">{cells}</tr>' if starts_group else f"<tr>{cells}</tr>"
 
     def _markdown_cell(self, row: int, column: int) -> str:
         cell = self.rows[row][column]
@@ -99,7 +107,7 @@ def _latex_text(text: str) -> str:
 
 
 def _latex_numbers(cell: str) -> str:
-    powers = re.sub(r"e([+-]?\d+)", lambda match: rf"{{\times}}10^{{{int(match[1])}}}", cell)
+    powers = re.sub(r"e([+-]?\d+)", lambda match: rf"{{\times}}10^{{{int(match[1])}}}", re.sub(r",(?=\d)", "{,}", cell))
     return "$" + powers.replace("inf", r"\infty").replace("%", r"\%").replace(" ", r"\ ") + "$" if cell else ""
 
 

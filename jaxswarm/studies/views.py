@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_numeric_dtype
 
 from jaxswarm.studies import curves
 from jaxswarm.studies.layouts import problem_title
@@ -69,9 +70,10 @@ class Views:
         from jaxswarm.studies import plots, style
 
         chosen, span = self._choose(function, dim), f"{100 * band[0]:g}–{100 * band[1]:g}%"
-        axes = style.panels(len(chosen), ax)
+        axes = style.panels(len(chosen), ax, margin=style.legend_width(self.methods))
         for panel, key in zip(axes, chosen, strict=True):
             plots.convergence(panel, self._curves(*key, band), problem_title(*key), self._floor(*key, floor), span)
+        style.legend(axes, self.methods)
         return style.one_or_all(axes)
 
     def plot_distribution(
@@ -81,7 +83,7 @@ class Views:
         from jaxswarm.studies import plots, style
 
         chosen = self._choose(function, dim)
-        axes = style.panels(len(chosen), ax)
+        axes = style.panels(len(chosen), ax, size=style.distribution_size(self.methods))
         for panel, key in zip(axes, chosen, strict=True):
             plots.distribution(panel, self._errors(*key), problem_title(*key), self._floor(*key, floor))
         return style.one_or_all(axes)
@@ -99,7 +101,9 @@ class Views:
             for method in self.methods
         }
         title = problem_title(*chosen[0]) if len(chosen) == 1 else f"{len(chosen)} problems"
-        return plots.runtime_ecdf(style.panels(1, ax)[0], shares, title)
+        axes = style.panels(1, ax, margin=style.legend_width(self.methods))
+        style.legend(axes, self.methods)
+        return plots.runtime_ecdf(axes[0], shares, title)
 
     def plot_sweep(
         self, x: str, y: str | None = None, function: str | None = None, dim: int | None = None, *, ax: Any = None
@@ -119,7 +123,9 @@ class Views:
         settings = pd.DataFrame([method.settings for method in self.manifest.methods], index=self.methods)
         if unknown := [name for name in names if name not in settings]:
             raise ValueError(f"No method has a setting {unknown[0]!r}. Choose from {', '.join(settings.columns)}.")
-        places = settings[names].dropna().map(lambda value: tuple(value) if isinstance(value, list) else value)
+        places = settings[names].dropna(how="all").astype(object).fillna("None").infer_objects()
+        # Numbers sort as numbers. A setting that takes other values too is shown as text.
+        places = places.apply(lambda values: values if is_numeric_dtype(values) else values.map(str))
         if places.duplicated().any():
             twins = list(places.index[places.duplicated(keep=False)])
             raise ValueError(
