@@ -68,7 +68,7 @@ class ProjectionPursuit(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         rows = X - center
         # Differences between rows are exactly zero wherever the data does not vary, which those from a median are not.
         typical = rows[np.abs(rows).sum(1).argmin()] if self.center else 0
-        basis = span(rows - typical, float(np.finfo(X.dtype).eps))
+        basis = span(rows - typical, center, float(np.finfo(X.dtype).eps))
         self.components_ = _oriented(self._pursue(index, rows, basis, y, count), index, rows)
         self.center_, self.index_values_ = center, rate(index, rows, self.components_)
         self._n_features_out = count

@@ -13,17 +13,22 @@ def unit(rows: np.ndarray) -> np.ndarray:
 
 
 def _standardised(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Columns divided by their typical size, and those sizes. Zeros are left out, or a sparse column would have none."""
+    """Columns divided by their typical size, and those sizes. Zeros are left out, for the sake of sparse ones."""
     sizes = np.array([np.median(np.abs(column[column != 0])) if column.any() else 1 for column in offsets.T])
     return offsets / sizes, sizes
 
 
-def span(rows: np.ndarray, precision: float) -> np.ndarray:
-    """Orthonormal columns that span the rows. Neither a column's unit nor a far outlier hides a dimension."""
+def span(rows: np.ndarray, origin: np.ndarray, precision: float) -> np.ndarray:
+    """Orthonormal columns that span the rows, which were stored at `precision` before `origin` was subtracted.
+
+    Neither a column's unit nor a far outlier hides a dimension, and rounding errors, which look clustered, add none.
+    """
     scaled, sizes = _standardised(rows)
-    _, strengths, axes = np.linalg.svd(unit(scaled), full_matrices=False)
-    rank = np.sum(strengths > 10 * precision * strengths[0])
-    return np.eye(rank) if rank == rows.shape[1] else np.linalg.qr((axes[:rank] * sizes).T)[0]
+    shrink = 1 / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), 1)
+    _, strengths, axes = np.linalg.svd(scaled * shrink, full_matrices=False)
+    rounding = precision * np.linalg.norm(axes * rows.any(0) * origin / sizes, axis=1) * np.linalg.norm(shrink)
+    real = strengths > 2 * rounding + max(10 * precision, 1e-10) * strengths[0]
+    return np.eye(len(sizes)) if real.sum() == len(sizes) else np.linalg.qr((axes[real] * sizes).T)[0]
 
 
 def find_inliers(rows: np.ndarray) -> np.ndarray:
@@ -58,7 +63,7 @@ def promising(
     farthest = white[np.argsort(-np.linalg.norm(white, axis=1))[:_STARTS]]
     guesses = [random.randn(_STARTS, dim), np.eye(dim)[:_STARTS], bulk[:_STARTS], farthest, _not_normal(bulk, random)]
     if y is not None and y.ndim == 1:
-        ranks = rankdata(y[inliers])
+        ranks = rankdata(np.unique(y[inliers], return_inverse=True)[1])
         guesses.append((ranks - ranks.mean()) @ white[inliers])
     return np.vstack(guesses)
 

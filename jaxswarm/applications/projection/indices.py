@@ -1,6 +1,6 @@
 """Built-in indices. Each scores the rows of `z`, one projection of the data in each.
 
-They rest on sorting, which NumPy does many times faster than XLA on a CPU, and for any number of rows without a compile.
+They rest on sorting, which NumPy does faster than XLA on a CPU, and for any number of rows without a compile.
 """
 
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def outlyingness(z: np.ndarray) -> np.ndarray:
 
 def rank_correlation(z: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Spearman's correlation with the target."""
-    ranks, target = (rankdata(values, axis=-1) - (len(y) + 1) / 2 for values in (z, y))
+    ranks, target = (rankdata(values, axis=-1) - (len(y) + 1) / 2 for values in (z, y.astype(float)))
     return _ratio(ranks @ target, np.linalg.norm(ranks, axis=1) * np.linalg.norm(target))
 
 

@@ -48,7 +48,7 @@ def best_direction(
     if rows.shape[1] == 1:
         return best
     # Peaks are round in whitened coordinates if the index ignores scale, and in the user's own if it does not.
-    scale_free = np.isclose(rate(index, rows, 1024 * best[None])[0], heights.max(), rtol=1e-6, atol=0)
+    scale_free = np.isclose(rate(index, rows, 4 * best[None])[0], heights.max(), rtol=1e-6, atol=0)
     frame = white if scale_free else np.eye(len(white))
 
     def depths(points: np.ndarray) -> np.ndarray:
