@@ -58,7 +58,8 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
     A method of the user's own may read globals that have changed, so it is traced each time and known by its trace.
     """
     leaves, tree = jax.tree.flatten(arguments)
-    types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in leaves)
+    arrays = (leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves)  # `args` may hold plain numbers.
+    types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in arrays)
     fresh = None if _all_ours(arguments) else Program(function, arguments)
     trace = None if fresh is None else (fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes))
     key = (function, types, wide_by_default(), trace or tree)
