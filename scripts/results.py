@@ -151,7 +151,9 @@ def draw(study, folder):
     from matplotlib.figure import Figure
 
     study.report(folder / "report.html")
-    figure = Figure(figsize=(9 + legend_width(study.methods), 2.9 * math.ceil(len(study.problems) / 2)), layout="constrained")
+    figure = Figure(
+        figsize=(9 + legend_width(study.methods), 2.9 * math.ceil(len(study.problems) / 2)), layout="constrained"
+    )
     axes = figure.subplots(math.ceil(len(study.problems) / 2), 2, squeeze=False)
     study.plot_convergence(ax=axes.T)
     figure.savefig(folder / "convergence.png", dpi=90)

@@ -8,6 +8,9 @@ import pandas as pd
 from jaxswarm.studies.statistics import PROBLEM, tally
 from jaxswarm.studies.tables import Table
 
+_SUMMARY_COLUMNS = ["problem", "method", "median", "95% interval", "solved %", "ERT", "W/T/L", "failed"]
+_LEAST_TRIALS = 5  # Even the whole range of fewer would often miss the true median.
+
 
 def problem_title(function: str, dim: int) -> str:
     return f"{function}, {dim}-D"
@@ -21,6 +24,7 @@ def summary_table(summary: pd.DataFrame, tests: pd.DataFrame, caption: str) -> T
     """Medians and successes, leaving out the columns that have nothing to say."""
     rows = summary.merge(tally(tests, [*PROBLEM, "method"]), how="left") if len(tests) else summary
     cells = pd.DataFrame([_summary_cells(row) for row in rows.to_dict("records")]).fillna("")
+    cells = cells[[name for name in _SUMMARY_COLUMNS if name in cells]]
     cells.loc[cells["problem"].duplicated(), "problem"] = ""
     bold = set(rows.index[rows["losses"] == 0]) if len(tests) else set()
     return Table(caption, list(cells.columns), cells.to_numpy().tolist(), names=2, bold=bold)
@@ -31,7 +35,7 @@ def _summary_cells(row: dict[str, Any]) -> dict[str, str]:
     # Values that are not measured from their optimum may differ only in late digits.
     median, low, high = (number(row[name], 3 if has_optimum else 7) for name in ("median", "median_low", "median_high"))
     cells = {"problem": problem_title(row["function"], row["dim"]), "method": row["method"]}
-    cells |= {"median": median, "95% interval": f"[{low}, {high}]"}
+    cells |= {"median": median} | ({"95% interval": f"[{low}, {high}]"} if row["trials"] >= _LEAST_TRIALS else {})
     if has_optimum:
         rate, least, most = (_percent(row[name]) for name in ("success_rate", "success_low", "success_high"))
         cells |= {"solved %": f"{rate} [{least}, {most}]", "ERT": _count(row["ert"])}

@@ -74,7 +74,7 @@ class _Meter:
     def __init__(self, score: Scorer, space: Space, max_evals: int, target: float, seed: int) -> None:
         self.score, self.space, self.max_evals, self.target, self.seed = score, space, max_evals, target, seed
         self.nfev = self.n_failed = 0
-        self.best, self.point = (np.inf, np.inf), space.box.low
+        self.best, self.point = (np.inf, np.inf), np.asarray(space.box.low)
         self.records: dict[int, float] = {}  # Each new best feasible value, by the count that found it.
 
     def __call__(self, x: Any) -> Any:

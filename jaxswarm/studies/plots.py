@@ -3,7 +3,7 @@
 `floor` is None for a problem whose optimum is unknown. Its values are then drawn as they are, on a linear scale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -13,17 +13,26 @@ from matplotlib.axes import Axes
 from jaxswarm.studies.statistics import quantiles
 from jaxswarm.studies.style import finish, line_style, literal, wrapped
 
+_LOWEST = 1e-40  # Where a log scale shows an error of zero, if there is no floor.
 _MOST_DOTS = 200
 _MOST_BANDS = 8  # More would hide each other.
 
 
 def _shown(errors: object, floor: float | None) -> np.ndarray:
     values = np.asarray(errors, dtype=float)
-    return values if floor is None else np.maximum(values, max(floor, 1e-300))
+    return values if floor is None else np.maximum(values, floor or _LOWEST)
 
 
 def _quantity(floor: float | None) -> str:
     return "value" if floor is None else "error"
+
+
+def _has_data(ax: Axes, series: Iterable[np.ndarray]) -> bool:
+    """Say so on axes that stay empty, for which Matplotlib would refuse a log scale."""
+    found = any(np.isfinite(values).any() for values in series)
+    if not found:
+        ax.text(0.5, 0.5, "no finite results", transform=ax.transAxes, color="0.4", ha="center")
+    return found
 
 
 def convergence(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor: float | None, band: str) -> Axes:
@@ -34,7 +43,7 @@ def convergence(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor:
         if banded:
             ax.fill_between(curve["nfev"], low, high, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(curve["nfev"], median, **style)
-    if floor is not None:
+    if _has_data(ax, [curve["low"] for curve in curves.values()]) and floor is not None:
         ax.set_yscale("log")
         if floor > 0 and any((curve["low"] <= floor).any() for curve in curves.values()):
             ax.axhline(floor, color="0.5", linewidth=0.8, zorder=1)
@@ -53,7 +62,7 @@ def distribution(ax: Axes, samples: Mapping[str, np.ndarray], title: str, floor:
         if np.isfinite(errors).any():
             _box(ax, index, _shown(errors, floor))
         _count_unseen(ax, index, errors, floor)
-    if floor is not None:
+    if _has_data(ax, samples.values()) and floor is not None:
         ax.set_xscale("log")
     ax.set_yticks(range(len(samples)), [wrapped(name) for name in samples], fontsize="small")
     ax.set_ylim(len(samples) - 0.4, -0.6)

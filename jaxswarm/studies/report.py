@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings, filterwarnings
 
 import jinja2
 import pandas as pd
 from markupsafe import Markup
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from jaxswarm.studies import layouts
@@ -61,7 +63,10 @@ def _swept(study: "Study") -> list[str]:
 def _image(draw: Callable[..., Any], height: float = PANEL[1]) -> str:
     # Not through pyplot, which would open a window or show the figure in a notebook.
     figure = Figure(figsize=(PANEL[0], height))
-    draw(ax=figure.add_subplot())
     image = io.BytesIO()
-    figure.savefig(image, format="svg", bbox_inches="tight", metadata={"Date": None})
+    # As text, names are set by the browser, which has the fonts that Matplotlib may lack.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxswarm", "text.usetex": False}), catch_warnings():
+        filterwarnings("ignore", "Glyph .* missing from")
+        draw(ax=figure.add_subplot())
+        figure.savefig(image, format="svg", bbox_inches="tight", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -74,7 +74,9 @@ def animate(result: Any, problem: Problem, trial: int = 0, *, ax: Axes | None = 
     positions, best = (_of_trial(result, a, trial)[shown] for a in (result.diagnostics["positions"], result.history))
     panel = panels(1, ax, size=(4.6, 4.6))[0]
     _draw_landscape(panel, problem)
-    dots = panel.scatter(*positions[0].T, s=22, color=COLOURS[1], edgecolors="white", linewidths=0.5, zorder=3)
+    dots = panel.scatter(
+        positions[0, :, 0], positions[0, :, 1], s=22, color=COLOURS[1], edgecolors="white", linewidths=0.5, zorder=3
+    )
 
     def show(frame: int) -> list[Any]:
         dots.set_offsets(positions[frame])

@@ -16,6 +16,7 @@ from jaxswarm.problems.space import Space
 
 # From rows of coordinates, and a key for each, to values and violations. A failure has both infinite.
 Scorer = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+_FIRST_BATCH = 50
 
 
 def on_host(problem: Problem) -> bool:
@@ -35,13 +36,26 @@ def scorer(problem: Problem, space: Space, noisy: bool) -> Scorer:
     return score
 
 
+def _host_scorer(host: HostObjective) -> Callable[..., tuple[Any, Any]]:
+    scored = raised = 0
+
+    def score(points: np.ndarray, keys: np.ndarray) -> tuple[Any, Any]:
+        nonlocal scored, raised
+        scores = host.score(points, keys, 0)
+        scored, raised = scored + len(points), raised + len(host.errors)
+        if raised >= scored >= _FIRST_BATCH:
+            raise host.errors[0]  # Most likely a bug, which must not pass for a hard problem.
+        return scores
+
+    return score
+
+
 def _raw_scorer(problem: Problem, space: Space, noisy: bool) -> Callable[..., tuple[Any, Any]]:
     constraints, args = as_constraints(problem.constraints), as_arguments(problem.args)
     if is_benchmark(problem.fun) and not constraints:  # These take NumPy rows, which spares a compile.
         return lambda points, keys: (problem.fun(space.decode(points)), None)
     if on_host(problem):
-        host = HostObjective(problem.fun, space, args, (), constraints, noisy)
-        return lambda points, keys: host.score(points, keys, 0)
+        return _host_scorer(HostObjective(problem.fun, space, args, (), constraints, noisy))
     objective = Source(problem.fun, space, args, (), constraints, noisy).objective()
 
     @jax.jit

@@ -79,7 +79,7 @@ def summarise(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _describe(rows: pd.DataFrame) -> dict[str, Any]:
     errors = rows["error"].to_numpy()
-    row = {"trials": len(rows), "nfev": int(rows["nfev"].max())}
+    row: dict[str, Any] = {"trials": len(rows), "nfev": int(rows["nfev"].max())}
     row |= dict(zip(["median", "q1", "q3", "best", "worst"], quantiles(errors, [0.5, 0.25, 0.75, 0, 1]), strict=True))
     row |= dict(zip(["median_low", "median_high"], median_interval(errors), strict=True))
     return row | {"failed": int(np.isinf(errors).sum())} | _successes(rows)

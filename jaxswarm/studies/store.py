@@ -119,15 +119,20 @@ class Store:
         copy = Store.create(folder, self.manifest)
         if copy.manifest != self.manifest:  # Parts go by their place in the manifest.
             raise FileExistsError(f"{folder} holds another run of this study. Choose a new folder.")
-        for path, _ in [*self._list("runs", _RUN_NAME), *self._list("parts", _PART_NAME)]:
-            self._add(copy.folder / path.relative_to(self.folder), path.read_bytes())
+        for name, content in self.files().items():
+            self._add(copy.folder / name, content)
         return copy
+
+    def files(self) -> dict[str, bytes]:
+        """The whole study, by the names of its files inside the folder."""
+        paths = [self._path, *(path for path, _ in self._list("runs", _RUN_NAME) + self._list("parts", _PART_NAME))]
+        return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
 
     def parts(self, trials: int) -> dict[Cell, list[Part]]:
         """Each cell's parts in order, cut so that every stored trial under `trials` comes exactly once."""
-        files = [(*map(int, name.groups()), path) for path, name in self._list("parts", _PART_NAME)]
+        files = [([*map(int, name.groups())], path) for path, name in self._list("parts", _PART_NAME)]
         found: dict[Cell, list[Part]] = defaultdict(list)
-        for method, problem, start, stop, path in sorted(files):
+        for (method, problem, start, stop), path in sorted(files):
             earlier = found[method, problem]
             if new := range(max(start, earlier[-1].trials.stop if earlier else 0), min(stop, trials)):
                 earlier.append(Part(path, start, new))

@@ -1,6 +1,7 @@
 """The results of a comparison, and everything that can be made of them."""
 
 import os
+import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -156,8 +157,8 @@ class Study(Views):
         what = "error" if all(known) else "error (or value, without a known optimum)" if any(known) else "value"
         each = " on each instance" if len(self.problems) < len(self.manifest.problems) else ""
         notes = [f"Unfinished: {self.missing:,} trials are missing."] if self.missing else []
-        count = f"up to {self.trials:,}" if self.missing else f"{self.trials:,}"
-        notes.append(f"Median {what} of {count} trials{each} after at most {budget} evaluations.")
+        count = "up to " * bool(self.missing) + (f"{self.trials:,} trials" if self.trials > 1 else "1 trial")
+        notes.append(f"Median {what} of {count}{each} after at most {budget} evaluations.")
         if any(known):
             threshold = self.manifest.settings.threshold
             notes.append(f"Solved: error at most {threshold:g}, with a 95% interval. ERT: evaluations per success.")
@@ -165,6 +166,12 @@ class Study(Views):
             ties = f"; errors up to {self._tie_floor:g} tie" if any(known) else ""
             notes.append(f"W/T/L: wins, ties and losses in rank tests (Holm, 5%{ties}).")
         return " ".join(notes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A temporary folder would not outlive this object, so its files travel with it."""
+        if self._scratch is None:
+            return Study, (self._store, self.trials)
+        return _from_files, (self._store.files(), self.trials)
 
     def __rich__(self) -> Any:
         return self.table().to_rich()
@@ -179,6 +186,13 @@ class Study(Views):
         with console.capture() as captured:
             console.print(self)
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _from_files(files: dict[str, bytes], trials: int) -> Study:
+    scratch = tempfile.TemporaryDirectory(prefix="jaxswarm-")
+    for name, content in files.items():
+        write_atomically(Path(scratch.name, name), content)
+    return Study(Store(scratch.name), trials, scratch=scratch)
 
 
 def _check_choice(table: str, choices: list[str]) -> None:

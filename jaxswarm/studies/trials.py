@@ -56,10 +56,10 @@ class Pairing:
         if isinstance(self.method, outside.Outside):
             outside.rehearse(self.method, Space(problem.space, dtype), self.record.max_evals)
             return 1
-        known = {field.name for field in fields(Request)}
-        given = {name: value for name, value in self._arguments(range(trials)).items() if name in known}
+        given, known = self._arguments(range(trials)), {field.name for field in fields(Request)}
+        given.update(fun=problem.fun, space=problem.space, on_host=self.on_host, dtype=dtype)
         with precision(dtype):
-            search = set_up(Request(problem.fun, problem.space, self.on_host, **given | {"dtype": dtype})).search
+            search = set_up(Request(**{name: given[name] for name in known & given.keys()})).search
             if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
                 list(CompiledDriver(search).programs())  # Tracing finds the mistakes in a new method.
         return search.tile
@@ -74,7 +74,7 @@ class Pairing:
     def solve(self, trials: range, **options: Any) -> Result:
         arguments = self._arguments(trials)
         if not isinstance(self.method, outside.Outside):
-            return minimize(self.problem.fun, self.problem.space, **arguments | {"progress": False} | options)
+            return minimize(self.problem.fun, self.problem.space, **arguments | options)
         if unknown := options.keys() - {"tile"}:
             raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")
         used = ("max_evals", "trials", "seed", "dtype", "target", "milestones")
@@ -91,6 +91,7 @@ class Pairing:
             "seed": self.record.seed,
             "dtype": settings.dtype,
             "tile": settings.tile,
+            "progress": False,
             "target": None if settings.target is None else self.origin + settings.target,
             "milestones": self.origin + np.r_[TARGETS, settings.threshold],
         }
