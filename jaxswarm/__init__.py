@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package, and `jaxswarm --help`, do not wait for JAX.
 _HOMES = {
+    "api.finish": ["NoGradientError"],
     "api.minimize": ["minimize"],
     "api.optimizer": ["Optimizer"],
     "api.result": ["Interrupted", "Result"],
@@ -20,6 +21,7 @@ _HOMES = {
     "core.scores": ["Scores"],
     "engine.checkpoint": ["CheckpointError"],
     "engine.ledger": ["Status"],
+    "gradients.hybrid": ["Hybrid"],
     "methods.aio.method": ["AIO"],
     "methods.annealed.method": ["AnnealedPSO"],
     "methods.cma.method": ["CMA"],

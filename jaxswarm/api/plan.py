@@ -8,6 +8,7 @@ from jaxswarm.core.box import Box
 from jaxswarm.core.protocol import Method, as_method
 from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
+from jaxswarm.gradients.hybrid import Hybrid
 from jaxswarm.methods.aio.method import AIO
 from jaxswarm.methods.annealed.method import AnnealedPSO
 from jaxswarm.methods.cma.method import CMA
@@ -31,6 +32,12 @@ class Task:
 
 def resolve_method(method: Any) -> Any:
     """The method that a name stands for. "auto" stays a name, since it is a chain that depends on the problem."""
+    if isinstance(method, Hybrid):
+        if isinstance(inner := resolve_method(method.method), str):
+            raise ValueError(
+                '"auto" uses gradients already, so it cannot go in a Hybrid. Name a method, such as "pso".'
+            )
+        return replace(method, method=inner)
     if not isinstance(method, str):
         as_method(method)
         return method
@@ -49,7 +56,7 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
             raise ValueError(
                 '"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".'
             )
-        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy, task.differentiable)
+        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy)
     else:
         stages = [Stage(method, watched=watched)]
     return [replace(stage, method=as_method(_with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]

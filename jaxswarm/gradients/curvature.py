@@ -8,20 +8,27 @@ from jax import Array, lax
 from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree, select
 
-# A whole matrix needs tens of times fewer steps on ill-conditioned problems, but its work grows with dim squared.
-_MOST_DENSE = 64
 _PAIRS = 10
 
 
 @pytree
 class Lesson:
-    """A step s and the change of slope y. It is ignored unless it `counts`. The `first` one sets the scale."""
+    """A step s and the change of slope y. It is ignored unless it `counts`. The `first` one sets the scale.
+
+    With `forget`, all that was learnt is dropped, except for the diagonal if the descent is starting `again` in place.
+    """
 
     step: Array
     change: Array
     counts: Array
     first: Array
     forget: Array
+    again: Array
+
+    def afresh(self, diagonal: Array) -> Array:
+        """Keeping the diagonal lets each new start cover as many more decades of scale as the precision allows."""
+        size = jnp.abs(diagonal)
+        return computed_once(jnp.where(self.again & (size > 0) & (size < jnp.inf), size, 1))
 
 
 @pytree
@@ -43,7 +50,8 @@ class Dense:
         partner = (0.5 * (1 + scale / ratio) * step - scale * image) / product
         step, partner, scale = computed_once((step, jnp.where(lesson.counts, partner, 0), scale))
         inverse = scale * self.inverse + (step[:, None] * partner + partner[:, None] * step)
-        return Dense(jnp.where(lesson.forget, jnp.eye(len(step), dtype=step.dtype), inverse))
+        same, blank = jnp.eye(len(step), dtype=bool), lesson.afresh(jnp.diagonal(self.inverse))
+        return Dense(jnp.where(lesson.forget, jnp.where(same, blank, 0), inverse))
 
 
 @pytree
@@ -79,13 +87,13 @@ class Limited:
         pairs = zip((self.steps, self.changes, self.weights), (step, change, 1 / product), strict=True)
         steps, changes, weights = (jnp.concatenate([old[1:], new[None]]) for old, new in pairs)
         new = select(lesson.counts, Limited(steps, changes, weights, diagonal), self)
-        weights, diagonal = jnp.where(lesson.forget, 0, new.weights), jnp.where(lesson.forget, 1, new.diagonal)
-        return Limited(new.steps, new.changes, weights, diagonal)
+        diagonal = jnp.where(lesson.forget, lesson.afresh(self.diagonal), new.diagonal)
+        return Limited(new.steps, new.changes, jnp.where(lesson.forget, 0, new.weights), diagonal)
 
 
-def no_curvature(dim: int, dtype: Any) -> Dense | Limited:
-    """The identity."""
-    if dim <= _MOST_DENSE:
+def no_curvature(dim: int, dtype: Any, most_dense: int) -> Dense | Limited:
+    """The identity. A whole matrix needs far fewer steps on ill-conditioned problems, but each is more work."""
+    if dim <= most_dense:
         return Dense(jnp.eye(dim, dtype=dtype))
     pairs = jnp.zeros((_PAIRS, dim), dtype)
     return Limited(pairs, pairs, jnp.zeros(_PAIRS, dtype), jnp.ones(dim, dtype))

@@ -19,6 +19,8 @@ _DECREASE, _FLATTENING = 1e-4, 0.9  # The constants of the weak Wolfe conditions
 _FIRST_STEP, _LONGEST_STEP = 0.01, 0.2
 _MOST_IDLE = 24  # Evaluations without a lower value, after which the curvature is forgotten.
 _NUDGES = 3
+_SETTLED = 1e-3
+_MOST_DENSE = 64
 
 
 @pytree
@@ -45,27 +47,30 @@ class Descent:
     curvature: Dense | Limited
     lessons: Array
     fresh: Array  # Whether `trial` is a start, to be taken whatever its score.
+    again: Array  # Whether that start is the place where it was stuck.
     first_value: Array
     lowest: Array
     idle: Array
     finished: Array
 
     @staticmethod
-    def at(point: Array, score: Scores) -> "Descent":
+    def at(point: Array, score: Scores, most_dense: int) -> "Descent":
         zero, one, yes = jnp.zeros_like(point), jnp.ones((), point.dtype), jnp.ones((), bool)
-        line, curvature = Line(zero, one, one, zero > 0), no_curvature(len(point), point.dtype)
+        line, curvature = Line(zero, one, one, zero > 0), no_curvature(len(point), point.dtype, most_dense)
         count, value = jnp.int32(0), score.value
-        return Descent(point, score, zero, zero > 0, one, point, line, curvature, count, yes, value, value, count, ~yes)
+        progress = {"fresh": yes, "again": ~yes, "first_value": value, "lowest": value, "idle": count, "finished": ~yes}
+        return Descent(point, score, zero, zero > 0, one, point, line, curvature, count, **progress)
 
-    def sent_to(self, start: Array, condition: Array) -> "Descent":
-        """Begin again at `start`, if `condition` holds."""
+    def sent_to(self, start: Array, condition: Array, again: bool = False) -> "Descent":
+        """Begin at `start`, if `condition` holds."""
         trial, idle = jnp.where(condition, start, self.trial), jnp.where(condition, 0, self.idle)
-        return replace(self, trial=trial, idle=idle, fresh=self.fresh | condition, finished=self.finished & ~condition)
+        flags = {"fresh": self.fresh | condition, "finished": self.finished & ~condition}
+        return replace(self, trial=trial, idle=idle, again=jnp.where(condition, again, self.again), **flags)
 
-    @property
-    def promise(self) -> Array:
-        """About how much further the value can fall, by the curvature learnt so far."""
-        return -(self.slope * self.line.direction).sum(-1) * self.unit
+    def settled(self, rival: Array) -> Array:
+        """Whether, by the curvature learnt so far, the fall that is left is nothing beside the gap to `rival`."""
+        fall = -(self.slope * self.line.direction).sum(-1) * self.unit
+        return (fall <= _SETTLED * jnp.abs(self.score.value - rival)) & (self.lessons > 2)
 
     def told(self, score: Scores, live: Array, box: Box) -> "Descent":
         """Take in the score of `trial`, and choose the next one. Nothing changes unless the row was `live`."""
@@ -83,7 +88,7 @@ class Descent:
         accepted = live & ~self.fresh & usable & self._falls(score, before, after)
         learns = accepted & (after >= _FLATTENING * before) & (after - before > _tiny(step)) & (before < 0)
         change = jnp.where(learns & (step != 0), along - self.slope, 0)
-        lesson = computed_once(Lesson(step, change, learns, self.lessons == 0, starting))
+        lesson = computed_once(Lesson(step, change, learns, self.lessons == 0, starting, self.again))
 
         moves = accepted | starting
         moved = replace(
@@ -121,8 +126,9 @@ class Descent:
         direction = jnp.where(bends & ~pinned, jnp.where(self.free, newton, 0), old.direction)
         room = jnp.where(bends, jnp.inf, jnp.where(accepted, old.room - old.stride, old.stride))
         onward = jnp.where(accepted, jnp.minimum(4 * old.stride, 0.5 * room), shorter * old.stride)
-        stride = jnp.where(turns, jnp.where(self.lessons > 0, 1, _FIRST_STEP), jnp.where(bends, old.stride, onward))
         longest = jnp.where(pinned, 0, jnp.abs(direction)).max()
+        whole = jnp.where((self.lessons > 0) | (longest == 0), 1, _FIRST_STEP / longest)
+        stride = jnp.where(turns, whole, jnp.where(bends, old.stride, onward))
         return computed_once(Line(direction, jnp.minimum(stride, _LONGEST_STEP / longest), room, pinned))
 
     def _aimed(self, live: Array, box: Box) -> "Descent":
@@ -136,12 +142,12 @@ class Descent:
         hopeless = live & self.fresh & (self.score.failed | (self.idle > _NUDGES))
         trial = jnp.where(live, jnp.where(self.fresh, nudged(self.point, self.idle, box), trial), self.trial)
         aimed = replace(self, trial=trial, finished=self.finished | hopeless | (stuck & ~gained))
-        return aimed.sent_to(self.point, stuck & gained)
+        return aimed.sent_to(self.point, stuck & gained, again=True)
 
 
-def descents_at(points: Array, scores: Scores) -> Descent:
+def descents_at(points: Array, scores: Scores, most_dense: int = _MOST_DENSE) -> Descent:
     """One descent from each row."""
-    return jax.vmap(Descent.at)(points, scores.map(jnp.asarray))
+    return jax.vmap(lambda point, score: Descent.at(point, score, most_dense))(points, scores.map(jnp.asarray))
 
 
 def advance(descents: Descent, scores: Scores, live: Array, box: Box) -> Descent:

@@ -15,7 +15,6 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.descent import Descent, advance, descents_at
 from jaxswarm.gradients.polish import Purse
 
-_SETTLED = 1e-3  # A descent ends once it promises less than this share of its distance in value from home.
 _FIRST_REACH = 0.1
 
 
@@ -68,8 +67,7 @@ class Hopping(Method):
         descents, age = advance(state.descents, scores, state.live, state.box), state.age + state.live
         best = state.home_scores.take(state.home_scores.argbest())
         leading = (jnp.arange(self.walkers) == descents.score.argbest()) & ~best.beats(descents.score)
-        gap = jnp.abs(descents.score.value - state.home_scores.value)
-        settled = (descents.promise <= _SETTLED * gap) & (descents.lessons > 2)
+        settled = descents.settled(state.home_scores.value)
         tired = age > 200 + 10 * state.box.dim
         ended = computed_once(descents.finished | (state.live & ~leading & (settled | tired | descents.fresh)))
         better = ended & descents.score.beats(state.home_scores)

@@ -13,6 +13,7 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.descent import advance, descents_at
 
 _DISTINCT = 1e-3  # Starts differ by this share of the width in some coordinate.
+_MOST_DENSE = 256  # A polish is short, so it can afford costly steps.
 
 
 @pytree
@@ -63,7 +64,7 @@ class Polish(Method):
         return _with_live(State(descents, found, Purse.of(budget, box.dim), box))
 
     def descents(self, points: Array, scores: Scores) -> Any:
-        return descents_at(points, scores)
+        return descents_at(points, scores, _MOST_DENSE)
 
     def advanced(self, state: State, scores: Scores) -> Any:
         return advance(state.descents, scores, state.live, state.box)
