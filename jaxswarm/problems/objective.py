@@ -138,7 +138,7 @@ class Source:
         x, key = jax.ShapeDtypeStruct((self.space.dim,), self.space.dtype), jax.ShapeDtypeStruct((2,), np.uint32)
         data = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in self.data]
         closed = jax.make_jaxpr(fresh)(self.space.limits, list(traced.values()), x, key, data)
-        return Traced([*closed.consts, *self.space.limits, *traced.values()], Program(_opened(closed)))
+        return Traced([*closed.consts, *self.space.limits, *traced.values()], Program(opened(closed)))
 
     def _is_input(self, leaf: Any) -> bool:
         """Numbers and arrays of them are inputs. Flags, text and other objects are part of the program."""
@@ -146,7 +146,7 @@ class Source:
         return isinstance(leaf, self._traced_types) and not isinstance(leaf, bool) and not text
 
 
-def _opened(closed: core.ClosedJaxpr) -> core.Jaxpr:
+def opened(closed: core.ClosedJaxpr) -> core.Jaxpr:
     """The same jaxpr, with its constants as its first inputs."""
     jaxpr = closed.jaxpr
     names = jaxpr.debug_info._replace(arg_names=None)
