@@ -11,7 +11,8 @@ _LEAST_SECONDS = 0.1  # JAX's own second would leave most of our programs out.
 
 def keep_compiled_programs() -> None:
     """Turn on JAX's persistent cache in the user's cache folder, unless they have placed or disabled it."""
-    if jax.config.jax_compilation_cache_dir is not None or not jax.config.jax_enable_compilation_cache:
+    current = jax.config.values
+    if current["jax_compilation_cache_dir"] is not None or not current["jax_enable_compilation_cache"]:
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxswarm")

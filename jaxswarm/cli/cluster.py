@@ -6,6 +6,7 @@ while connected, JAX would abort every process as soon as one of them died.
 
 import os
 import re
+import socket
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ def join(launch: Launch, out: Path | None) -> Share:
     arguments = _arguments(launch)
     if out is None:
         raise ValueError("Several processes need --out DIR, a folder that all of them can write to.")
+    if launch.coordinator and launch.process_id == 0:
+        _check_free(launch.coordinator)
     out.mkdir(parents=True, exist_ok=True)
     (out / _TOKEN).touch()
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM, and so `scancel`.
@@ -62,6 +65,16 @@ def claim_report(out: Path) -> bool:
     except FileNotFoundError:
         return False
     return True
+
+
+def _check_free(coordinator: str) -> None:
+    """JAX crashes on a port that is taken. It would listen on loopback too, so that is the place to try."""
+    host, _, port = coordinator.rpartition(":")
+    try:
+        socket.create_server((host if host.startswith("127.") else "127.0.0.1", int(port))).close()
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise ValueError(f"Process 0 cannot listen on port {port} ({reason}). Give --coordinator another.") from None
 
 
 def _arguments(launch: Launch) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """What `run` and `report` do."""
 
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from jaxswarm.cli import cluster, experiment, output
 from jaxswarm.cli.cache import keep_compiled_programs
-from jaxswarm.cli.configuration import configure
+from jaxswarm.cli.schema import Configuration
 from jaxswarm.cli.streams import note
 from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.studies.compare import compare
@@ -14,8 +14,7 @@ from jaxswarm.studies.study import Study
 _REPORT = "report.html"
 
 
-def run(file: Path | None, flags: dict[str, Any], launch: cluster.Launch, style: str, stdout: TextIO) -> None:
-    configuration = configure(file, flags)
+def run(configuration: Configuration, launch: cluster.Launch, style: str, stdout: TextIO) -> None:
     settings, methods = configuration.settings, experiment.methods(configuration)
     out = None if settings.out is None else _checked_folder(Path(settings.out).expanduser())
     keep_compiled_programs()

@@ -1,5 +1,7 @@
 """Whatever goes wrong ends in one message and a non-zero status."""
 
+import atexit
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,9 +16,14 @@ _EXPLAINED = (ValueError, TypeError, ImportError, MemoryError, OSError)  # The l
 
 @contextmanager
 def reported(debug: bool) -> Iterator[None]:
+    interrupted = False
+    # JAX leaves an interrupted compile running, and that thread aborts the process if Python shuts down under it.
+    # Registered before all other exit handlers, this runs after them.
+    atexit.register(lambda: os._exit(INTERRUPTED) if interrupted else None)
     try:
         yield
     except KeyboardInterrupt as interrupt:
+        interrupted = True
         _tell("Interrupted.", interrupt)
         raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError as error:

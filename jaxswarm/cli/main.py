@@ -92,16 +92,18 @@ def run(
     With no arguments: PSO, annealed PSO and AIO on five shifted functions in 30 dimensions,
     with 50 particles and 30 trials of 300,000 evaluations.
     """
-    problem = {"functions": functions or None, "dim": dim or None, "instance": instance or None, "bounds": bounds}
-    problem |= {"optimum": optimum, "external": external or None}
-    study = {"methods": methods or None, "particles": particles, "trials": trials, "max_evals": max_evals}
-    study |= {"target": target, "seed": seed, "dtype": dtype, "out": out}
-    flags = {key: value for key, value in {**problem, **study}.items() if value is not None}
+    flags: dict[str, Any] = {"methods": methods, "particles": particles, "functions": functions, "dim": dim}
+    flags |= {"instance": instance, "bounds": bounds, "optimum": optimum, "external": external, "trials": trials}
+    flags |= {"max_evals": max_evals, "target": target, "seed": seed, "dtype": dtype, "out": out}
     with reported(debug), reserved_stdout() as stdout:
+        from jaxswarm.cli.configuration import configure
+
+        # Values are text, so a 0 is kept. A mistake is reported before pandas and SciPy take seconds to load.
+        configuration = configure(config, {key: value for key, value in flags.items() if value or value == ""})
         from jaxswarm.cli import cluster, commands
 
         launch = cluster.Launch(distributed, coordinator, processes, process_id)
-        commands.run(config, flags, launch, _format(json, style), stdout)
+        commands.run(configuration, launch, _format(json, style), stdout)
 
 
 @app.command(short_help="Write the HTML report of a stored study.")

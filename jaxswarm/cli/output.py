@@ -27,8 +27,8 @@ def show(study: Study, style: str, stdout: TextIO, best_of: Sequence[tuple[str, 
         print(json.dumps(_plain(rows), indent=2, allow_nan=False), file=stdout)
     elif style == "table":
         Console(file=stdout, width=None if stdout.isatty() else _PIPED_WIDTH).print(study)
-        for (method, *problem), best in _best_points(study, best_of).items():
-            print(f"\nBest point of {problem_title(*problem)}, found by {method}:", file=stdout)
+        for (method, function, dim), best in _best_points(study, best_of).items():
+            print(f"\nBest point of {problem_title(function, dim)}, found by {method}:", file=stdout)
             print(f"  f(x) = {best['fun']!r}\n  x = {_plain(best['x'])!r}", file=stdout)
     else:
         stdout.write(getattr(study, f"to_{style}")())

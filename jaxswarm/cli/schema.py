@@ -50,6 +50,13 @@ def _word(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _printable(name: str) -> str:
+    """TOML reads the path "out\\trials" with a tab in it."""
+    if re.search(r"[\0-\x1f]", name):
+        raise ValueError("should hold no control characters (in TOML, put a path with \\ in 'single quotes')")
+    return name
+
+
 def _several(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -71,7 +78,7 @@ Number = Annotated[float, BeforeValidator(_number)]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_whole)]
 Dim = Annotated[int, Field(ge=1, le=MAX_DIM), BeforeValidator(_whole)]
 Instance = Annotated[int, Field(ge=0, le=MAX_INSTANCE), BeforeValidator(_whole)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)]
 Item = TypeVar("Item")
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_several)]
 Word = Annotated[Item, BeforeValidator(_word)]

@@ -35,12 +35,16 @@ def parse(data: bytes, folder: Path) -> Configuration:
 
 def _document(data: bytes) -> dict[str, Any]:
     try:
-        return tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise ValueError("The file is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        advice = " Write paths with / or in 'single quotes'." if re.search(r"\\|hex", str(error)) else ""
-        raise ValueError(f"The file is not valid TOML: {error}.{advice}") from None
+        message = f"The file is not valid TOML: {error}."
+    if place := re.search(r"at line (\d+)", message):  # As a repr, which shows up invisible characters.
+        line = text.split("\n")[int(place[1]) - 1].rstrip("\r")
+        message += f" That line is {line!r:.100}." + (" Put a path with \\ in 'single quotes'." if "\\" in line else "")
+    raise ValueError(message)
 
 
 def _variant(label: str, table: dict[str, Any]) -> Variant:

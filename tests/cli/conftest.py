@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import matplotlib
@@ -11,6 +12,7 @@ import pytest
 from jaxswarm.cli.main import main
 
 ROOT = Path(__file__).parents[2]
+NO_EXIT = SimpleNamespace(register=lambda *_: None)  # What a command does at exit must not happen to pytest.
 
 
 class Outcome(NamedTuple):
@@ -30,7 +32,8 @@ def cli(capfd, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr("jaxswarm.cli.commands.keep_compiled_programs", lambda: None)
-    monkeypatch.setattr("jaxswarm.cli.streams.atexit.register", lambda function, *_, **__: function)
+    monkeypatch.setattr("jaxswarm.cli.streams.atexit", NO_EXIT)
+    monkeypatch.setattr("jaxswarm.cli.failures.atexit", NO_EXIT)
 
     def call(line):
         with pytest.raises(SystemExit) as stop:

@@ -9,9 +9,8 @@ from jaxswarm.cli import cache
 def updates(monkeypatch, tmp_path):
     """What is set in a stand-in for JAX's configuration, since the real cache can be placed only once."""
     found = {}
-    config = SimpleNamespace(
-        jax_compilation_cache_dir=None, jax_enable_compilation_cache=True, update=found.__setitem__
-    )
+    values = {"jax_compilation_cache_dir": None, "jax_enable_compilation_cache": True}
+    config = SimpleNamespace(values=values, update=found.__setitem__)
     monkeypatch.setattr(cache, "jax", SimpleNamespace(config=config))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return found
@@ -25,7 +24,7 @@ def test_the_users_threshold_stands(updates, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("setting", [("jax_compilation_cache_dir", "mine"), ("jax_enable_compilation_cache", False)])
 def test_the_users_cache_is_left_alone(updates, tmp_path, setting):
-    setattr(cache.jax.config, *setting)
+    cache.jax.config.values.update([setting])
     cache.keep_compiled_programs()
     assert not updates and not any(tmp_path.iterdir())
 

@@ -42,6 +42,13 @@ def stored_rows(folder):
     return sum(len(pd.read_parquet(path, columns=["trial"])) for path in (folder / "parts").glob("m*.parquet"))
 
 
+def test_a_taken_port_is_named(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        outcome = cli(f"run --out study --coordinator 127.0.0.1:{port} --processes 2 --process-id 0")
+    assert outcome.status == 1 and f"cannot listen on port {port}" in outcome.err
+
+
 def test_two_slurm_tasks_give_the_trials_of_one_process(start, tmp_path):
     port = free_port()
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}

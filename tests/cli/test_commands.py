@@ -172,6 +172,19 @@ def test_ctrl_c_says_how_to_go_on(cli):
     assert 0 < js.Study.load("study").missing < 4
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs Unix signals")
+def test_ctrl_c_in_the_middle_of_a_compile(start, tmp_path):
+    (tmp_path / "stop.py").write_text(
+        "import jax, os, signal, threading\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "slow = jax.jit(lambda x: [jax.numpy.sort(x + k) for k in range(60)]).lower(jax.numpy.ones(9))\n"
+        "threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()\n"
+        "slow.compile()\n"
+        "signal.pause()\n"
+    )
+    assert start("run --function stop.py:f")() == (130, "", "Interrupted.\n")
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "jaxswarm", "run", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(__file__).parents[2])

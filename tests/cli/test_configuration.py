@@ -211,6 +211,8 @@ def test_bad_xml(saved, old, new, message):
         ("[pso.sweep]\nsocial = [1, -1]", r"social in \[pso.sweep\] must be"),
         ("[pso]\nsocial = 1\nsweep.social = [2]", "both set"),
         ('out = "C:\\Users"', "single quotes"),
+        ('out = "runs\\today"', "single quotes"),
+        ("dim =\u00a02", r"line is 'dim =\\xa02'"),
         ("dim = 2".encode("utf-16"), "Save it as UTF-8"),
         ("\n", "empty"),
         pytest.param("#" * (2**20 + 1), "over 1 MiB", id="huge"),
