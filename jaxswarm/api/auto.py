@@ -1,12 +1,63 @@
-"""The default method: a chain of stages chosen from the shape of the problem."""
+"""The default method: a chain of stages that depends only on the space, the budget and the kind of problem.
+
+No stage knows which kind of landscape it is on. Each goes on for as long as it finds better points, so the budget
+flows to whichever suits. Stages with the same population size share one compiled program.
+"""
 
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Stage
-from jaxswarm.methods.aio.method import AIO
+from jaxswarm.methods.cma.method import CMA, default_population
 from jaxswarm.methods.de import DE
+from jaxswarm.methods.lines import Lines
+
+_ROUND = 5000  # Evaluations per dimension for the first round of restarts. Each later round is three times longer.
+_MEDIUM, _LARGE, _HUGE = 4, 10, 32  # Populations, as multiples of CMA-ES's usual one.
+_GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
+_ENDLESS = 1e30
 
 
-def auto_stages(
-    box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool, differentiable: bool
-) -> list[Stage]:
-    return [Stage(DE() if constrained or box.discrete is not None else AIO())]
+def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool) -> list[Stage]:
+    small = default_population(box.dim)
+    if noisy:  # Only a large population averages noise away, and a lucky value would mislead the other stages.
+        return [_runs(small * (_MEDIUM if _affords(max_evals, small) else 1), _ENDLESS, 0.1, 0.2, 0.5, True, 0)]
+    sweeps = 0 if constrained or max_evals < 400 * box.dim else min(200 * box.dim, max_evals // 4)
+    step = 0.05 if guesses else 0.2
+    first = _runs(small, 0, step, step, warm=True).method
+    stages = [Stage(first, cap=max_evals // 4 if constrained else max_evals, reserve=sweeps)]
+    if sweeps:
+        stages += [Stage(Lines(), cap=4 * sweeps), _runs(small, 0, 1e-5, 1e-5, warm=True)]
+    if constrained or box.discrete is not None:
+        members = 50 if max_evals >= 10_000 else 20 if max_evals >= 1000 else 8
+        stages += [Stage(DE(particles=members), cap=max_evals // (2 if constrained else 4))]
+        stages += [_runs(small, 0, 1e-3, 1e-3, warm=True)]
+    return stages + _restarts(small, box.dim, max_evals)
+
+
+def _restarts(small: int, dim: int, max_evals: int) -> list[Stage]:
+    """Many small runs suit weak structure, large ones a bumpy funnel, and narrow ones the best point's surroundings."""
+    medium = small * (_MEDIUM if _affords(max_evals, small * _MEDIUM) else 1)
+    stages, length, planned = [], min(_ROUND * dim, max_evals), 0
+    while planned < max_evals:
+        large = small * (_HUGE if planned > 2 * _ROUND * dim else _LARGE)
+        stages += [_runs(medium, 0.04 * length, 0.02, 0.1)]
+        stages += [_runs(large, 0.1 * length, 0.05, 0.15, 0.5, warm=True)] if _affords(max_evals, large) else []
+        stages += [_runs(small, 0.15 * length, 0.005, 0.1, abandon=0.1)]
+        stages += [_runs(medium, 0.15 * length, 0.005, 0.1, 0.6, warm=True)]
+        planned, length = planned + length // 2, length * 3
+    return [*stages, _runs(small, _ENDLESS, 0.005, 0.2, 0.2, abandon=0.1)]
+
+
+def _runs(
+    particles: int,
+    patience: float,
+    shortest: float,
+    longest: float,
+    revisit: float = 0,
+    warm: bool = False,
+    abandon: float = 0.03,
+) -> Stage:
+    return Stage(CMA(particles, 0, (shortest, longest), patience, float(warm), revisit, abandon))
+
+
+def _affords(max_evals: int, particles: int) -> bool:
+    return max_evals >= _GENERATIONS * particles

@@ -36,7 +36,7 @@ def seed_of(seed: Any) -> Random:
         words = words if is_traced(words) else np.asarray(words)
         return Random(words[0], words[-1])
     if is_traced(seed):
-        return Random.of(jax.random.key(seed))
+        return seed_of(jax.random.key(seed))
     number = whole_number("seed", np.asarray(seed) if isinstance(seed, jax.Array) else seed, 0, 2**64 - 1)
     return Random(np.uint32(number >> 32), np.uint32(number % 2**32))  # type: ignore[arg-type]
 

@@ -46,7 +46,8 @@ class Random:
     @staticmethod
     def of(key: Array, kind: str = "hash") -> "Random":
         words = jax.random.key_data(key)
-        return Random(words[0], words[-1], kind)
+        random = Random(words[0], words[-1], kind)
+        return random.fork(0) if kind == "hash" else random  # Keys 0 and 1 differ in one bit, too few for one hash.
 
     @property
     def key(self) -> Array:

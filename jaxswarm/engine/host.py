@@ -17,6 +17,8 @@ from jaxswarm.engine.tiles import Tile, all_stopped, handed_to
 from jaxswarm.engine.trial import Opening, Trial, booked, close_iteration, enter, noise_keys, open_stage, start
 from jaxswarm.problems.external import HostObjective
 
+_FEWEST_RAISED = 4  # A first batch that is smaller, such as a lone guess, is judged together with the next.
+
 
 @pytree
 class Asking:
@@ -140,12 +142,14 @@ class HostDriver(Dialogue):
 
     def __init__(self, search: Search, objective: HostObjective) -> None:
         super().__init__(search)
-        self.objective = objective
+        self.objective, self._raised = objective, 0
 
     def advance(self, number: int, tile: Tile | None, goal: int, device: Any) -> Tile:
         tile = tile or self.open(number)
         points, keys = self.points(tile), self.keys(tile) if self.objective.takes_key else None
         values, violations = self.objective.score(points, keys, number)
-        if tile.nfev == 0 and number == 0 and len(self.objective.errors) >= len(points):
-            raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
+        if number == 0 and tile.nfev == self._raised < _FEWEST_RAISED:
+            self._raised += len(points) if len(self.objective.errors) >= len(points) else 0
+            if self._raised >= _FEWEST_RAISED:
+                raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
         return self.tell(tile, values, violations)

@@ -39,6 +39,8 @@ class State:
     progress: Progress
     record: Record
     restarts: Array
+    fruitless: Array  # Evaluations since the record last improved.
+    given_up: Array
     box: Box
     random: Random
 
@@ -52,7 +54,8 @@ class CMA(Method):
         doublings: How many of the restarts double the population.
         step_size: The first standard deviation of a run, as a share of each width: a constant, or a (low, high)
             pair between which each run draws its own on a log scale.
-        restarts: How many restarts are allowed. None means as many as the budget holds.
+        restart_patience: No restart begins once this many evaluations have passed without a better point, so 0
+            gives one run. None sets no limit.
         warm_start: The chance that the first run starts at the best point given to it.
         revisit: The chance that a restart begins at the best point so far, and not at a random one.
         abandon: A run ends early once the spread of its values is below this share of its gap to the best point.
@@ -63,7 +66,7 @@ class CMA(Method):
     particles: int = size(None, low=4)
     doublings: int = size(4, low=0)
     step_size: Any = coefficient(0.2, low=1e-30, high=_WIDEST, shapes=((), (2,)))
-    restarts: Any = coefficient(None, low=0)
+    restart_patience: Any = coefficient(None, low=0)
     warm_start: Any = coefficient(1.0, low=0, high=1)
     revisit: Any = coefficient(0.0, low=0, high=1)
     abandon: Any = coefficient(0.0, low=0)
@@ -83,11 +86,12 @@ class CMA(Method):
         return replace(method, particles=method.particles or default_population(dim), covariance=covariance)
 
     def first_batch(self, given: int) -> int:
-        return 1
+        return 1 if given else 2 * self.particles
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
-        record, random = Record.of(points, scores), Random.of(key, self.rng)
-        return State(*self._new_run(record, self.warm_start, box, random), record, jnp.int32(0), box, random.next())
+        record, random, zero = Record.of(points, scores), Random.of(key, self.rng), jnp.int32(0)
+        run = self._new_run(record, self.warm_start, box, random)
+        return State(*run, record, zero, zero, jnp.zeros((), bool), box, random.next())
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         box, gaussian = state.box.columns, state.gaussian
@@ -107,17 +111,19 @@ class CMA(Method):
         def ranked(rank: Any) -> Scores:
             return computed_once(scores.map(lambda array: jnp.where(ranks == rank, array, jnp.inf).min()))
 
-        record, _ = state.record.updated(points, scores)
+        record, beaten = state.record.updated(points, scores)
         progress = self._watch(state.progress, ranked(0), ranked(self._population(state) // 2), record)
         grain = jnp.finfo(points.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
         converged = ~(deviations * box.width > grain).any()
         stagnant = progress.stale > 30 + 60 * box.dim / self._population(state)
         over = computed_once(converged | stagnant | (progress.settled >= _SETTLED))
         gaussian, progress = select(over, self._new_run(record, self.revisit, box, state.random), (gaussian, progress))
-        return State(gaussian, progress, record, state.restarts + over, box, state.random.next())
+        fruitless = jnp.where(beaten, 0, state.fruitless + self._population(state))
+        given_up = over & (fruitless >= (jnp.inf if self.restart_patience is None else self.restart_patience))
+        return State(gaussian, progress, record, state.restarts + over, fruitless, given_up, box, state.random.next())
 
     def done(self, state: State) -> Array:
-        return jnp.zeros((), bool) if self.restarts is None else state.restarts > self.restarts
+        return state.given_up
 
     def _watch(self, progress: Progress, best: Scores, median: Scores, record: Record) -> Progress:
         """A generation looks finished if rounding is all that tells its points apart, or if it has no hope."""

@@ -1,0 +1,119 @@
+"""The share of BBOB's 51 targets that each optimiser reaches without gradients, and how long "auto" and pycma take.
+
+    python scripts/bench_bbob.py                      # the table of docs/auto.md
+    python scripts/bench_bbob.py --race               # 100 trials in 10-D, beside pycma
+
+"auto" was tuned on instances 101 and up, so the first ones are new to it.
+"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import jaxswarm as js
+from jaxswarm.engine.devices import cores
+from jaxswarm.studies.outside import pycma, scipy_de
+
+TARGETS = np.logspace(2, -8, 51)
+GROUPS = {"separable": (1, 5), "moderate": (6, 9), "ill-conditioned": (10, 14), "multimodal": (15, 19), "weak": (20, 24)}
+
+
+class Spent(BaseException):
+    pass
+
+
+def pyswarms(fun, bounds, max_evals, seed):
+    os.chdir(tempfile.mkdtemp())  # It writes a log into the working folder.
+    from pyswarms.single import GlobalBestPSO
+
+    np.random.seed(seed)
+    swarm = GlobalBestPSO(50, len(bounds), {"c1": 1.49618, "c2": 1.49618, "w": 0.7298}, bounds=tuple(bounds.T))
+    swarm.optimize(fun, max_evals, verbose=False)
+
+
+def scipy_de_on_rows(fun, bounds, max_evals, seed):
+    scipy_de(lambda columns: fun(columns.T), bounds, max_evals, seed, vectorized=True, updating="deferred")
+
+
+PEERS = {"pycma": pycma, "scipy-de": scipy_de_on_rows, "pyswarms": pyswarms}
+
+
+def peer_error(name, problem, budget, seed, floor=1e-8):
+    """A peer stops early at the last target, which saves time and cannot change its score."""
+    best, left = np.inf, budget
+
+    def fun(rows):
+        nonlocal best, left
+        values = problem.fun(np.clip(rows, -5, 5))
+        best, left = min(best, values[:left].min() - problem.optimum), left - len(values)
+        if left <= 0 or best <= floor:
+            raise Spent
+        return values
+
+    try:
+        PEERS[name](fun, np.array(problem.space), budget, seed)
+    except Spent:
+        pass
+    return best
+
+
+def own_errors(name, problem, budget, trials):
+    options = {"max_evals": budget, "seed": problem.instance, "polish": None, "dtype": "float64", "history": 0}
+    return js.minimize(problem.fun, problem.space, method=name, trials=trials, tile=trials, **options).fun - problem.optimum
+
+
+def share(name, function, dim, options):
+    """For each instance, the share of the targets that was reached."""
+    problems = [js.benchmarks.bbob(function, dim, instance) for instance in range(1, options.instances + 1)]
+    budget = options.budget * dim
+    if name in PEERS:
+        errors = [[peer_error(name, problem, budget, problem.instance)] for problem in problems]
+    else:
+        errors = [own_errors(name, problem, budget, options.trials) for problem in problems]
+    return (np.array(errors)[..., None] <= TARGETS).mean(axis=(1, 2))
+
+
+def table(options):
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", JAX_PLATFORMS="cpu")
+    with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
+        cells = [(dim, name) for dim in options.dims for name in options.methods]
+        jobs = {cell: [pool.submit(share, cell[1], f, cell[0], options) for f in range(1, 25)] for cell in cells}
+        print("| dimensions | method | all |", " | ".join(GROUPS), "|\n" + "|---" * (3 + len(GROUPS)) + "|")
+        for (dim, name), futures in jobs.items():
+            shares = np.array([future.result() for future in futures])
+            error = np.sqrt((shares.var(1, ddof=1) / options.instances).sum()) / 24
+            groups = (f"{shares[first - 1 : last].mean():.2f}" for first, last in GROUPS.values())
+            print(f"| {dim} | {name} | {shares.mean():.3f} ± {error:.3f} |", " | ".join(groups), "|", flush=True)
+            if options.verbose:
+                print(*(f"f{f}:{value:.2f}" for f, value in enumerate(shares.mean(1), 1) if value < 1), flush=True)
+
+
+def race():
+    """Both spend their whole budgets. pycma runs 3 trials on one core, and is scaled to 100."""
+    for function in (10, 15):
+        problem, started = js.benchmarks.bbob(function, 10), time.perf_counter()
+        js.minimize(problem.fun, problem.space, trials=100, max_evals=50_000, polish=None, dtype="float64")
+        ours, started = time.perf_counter() - started, time.perf_counter()
+        for seed in range(3):
+            peer_error("pycma", problem, 50_000, seed, floor=-1)
+        theirs = (time.perf_counter() - started) * 100 / 3
+        print(f"f{function}: auto {ours:.1f} s with compilation, pycma {theirs:.0f} s (scaled): {theirs / ours:.1f} times")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--methods", nargs="+", default=["auto", "cma", "aio", *PEERS])
+    parser.add_argument("--dims", nargs="+", type=int, default=[5, 10, 20])
+    parser.add_argument("--instances", type=int, default=10)
+    parser.add_argument("--trials", type=int, default=2, help="of our methods on each instance; peers run one")
+    parser.add_argument("--budget", type=int, default=5000, help="evaluations per dimension")
+    parser.add_argument("--workers", type=int, default=cores())
+    parser.add_argument("--verbose", action="store_true", help="also list each function")
+    parser.add_argument("--race", action="store_true")
+    options = parser.parse_args()
+    race() if options.race else table(options)
