@@ -47,7 +47,8 @@ def _built(label: str, variant: Variant, particles: int | None) -> dict[str, Any
     method = METHODS[variant.method](**settings) if settings else variant.method
     if not variant.sweep:
         return {label: method}
-    return {label + name[name.index("(") :]: each for name, each in grid(method, **variant.sweep).items()}
+    swept = grid(method, **variant.sweep).values()
+    return {f"{label}({', '.join(f'{key}={getattr(each, key)}' for key in variant.sweep)})": each for each in swept}
 
 
 def problems(settings: Settings) -> list[Problem]:
