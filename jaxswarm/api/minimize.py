@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxswarm.api.assemble import result_of
 from jaxswarm.api.finish import with_gradients_checked
@@ -12,13 +14,15 @@ from jaxswarm.api.result import Interrupted, Result
 from jaxswarm.api.resume import checkpointed_run, result_so_far, run_of
 from jaxswarm.api.settings import dtype_of, seconds_of
 from jaxswarm.api.setup import Request, Setup, set_up
-from jaxswarm.core.pytree import is_traced
-from jaxswarm.engine.inline import run_inline
+from jaxswarm.core.pytree import is_traced, suggest
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision, wide_by_default
 from jaxswarm.engine.trial import booked
+from jaxswarm.gradients.derivatives import KINDS, run_differentiably
+from jaxswarm.gradients.hybrid import Hybrid
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import runs_on_host
+from jaxswarm.problems.objective import Source
 
 
 def minimize(
@@ -38,6 +42,7 @@ def minimize(
     patience: int | None = None,
     max_seconds: float | None = None,
     polish: Any = "auto",
+    diff: str = "implicit",
     callback: Callable[[Result], Any] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     dtype: Any = None,
@@ -67,6 +72,8 @@ def minimize(
         max_seconds: Stop after this long, not counting compilation.
         polish: "lbfgs" or an Optax transformation to finish with gradients, or None to use no gradients at all.
             By default only the method "auto" uses them.
+        diff: How JAX differentiates the result. "implicit" uses the conditions of a minimum, "finite" compares
+            searches with the same seed, and "unrolled" follows the iterations, for a method's coefficients.
         callback: Called from time to time with the result so far. A true return value stops the run.
         checkpoint: A folder in which the run is saved as it goes. The same call then resumes.
         dtype: "float32" or "float64". The default is JAX's setting, or float64 for an `external` objective.
@@ -81,6 +88,8 @@ def minimize(
         raise TypeError(f"The objective must be a function, but it is {fun!r}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the result so far, but it is {callback!r}.")
+    if diff not in KINDS:
+        raise ValueError(f"There is no diff={diff!r}. {suggest(diff, KINDS)}")
     constraints, max_seconds = as_constraints(constraints), seconds_of(max_seconds)
     on_host = runs_on_host(fun, constraints)
     request = Request(
@@ -92,11 +101,12 @@ def minimize(
     widened = request.dtype.itemsize == 8 and not wide_by_default()
     with precision(request.dtype):
         setup = set_up(request)
+        if diff == "unrolled":
+            _require_unrollable(setup, method)
         if _transformed(setup):
             host_options = {"max_seconds": max_seconds, "callback": callback, "checkpoint": checkpoint}
             _require_traceable(host_options | {"progress": progress or None, "js.external": on_host or None}, widened)
-            result = result_of(setup.search, setup.space, run_inline(setup.search), notes=setup.notes)
-            return result[0] if setup.lone else result
+            return _traced_result(setup, diff)
         run = run_of(setup) if checkpoint is None else checkpointed_run(setup, checkpoint, tile is None)
         watch = None if callback is None else lambda: callback(result_so_far(setup, run, Status.RUNNING))
         try:
@@ -110,6 +120,23 @@ def _transformed(setup: Setup) -> bool:
     """Whether this call is under `jit`, or reads anything from an enclosing `vmap` or `grad`."""
     search = setup.search
     return is_traced((jax.device_put(0), search.job, search.stages, search.data, setup.source.args))
+
+
+def _traced_result(setup: Setup, diff: str) -> Result:
+    assert isinstance(setup.source, Source)
+    table = run_differentiably(setup.search, setup.source, diff)
+    result = result_of(setup.search, setup.space, table, notes=setup.notes)
+    if diff == "unrolled":  # A method with few live rows can outlast the iterations that were laid out for it.
+        result = replace(result, status=jnp.where(booked(table).active, Status.RUNNING.value, result.status))
+    return result[0] if setup.lone else result
+
+
+def _require_unrollable(setup: Setup, method: Any) -> None:
+    if len(setup.search.stages) > 1 or isinstance(method, Hybrid):
+        raise ValueError(
+            'diff="unrolled" differentiates one method with respect to its coefficients, so it takes neither polish '
+            "nor a Hybrid. Pass a method such as method=js.PSO(inertia=w)."
+        )
 
 
 def _require_traceable(host_options: dict[str, Any], widened: bool) -> None:

@@ -1,0 +1,40 @@
+"""Compiled programs for calls under `vmap` or `grad` with no `jit` around them, which would else compile each time."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.extend import core
+
+from jaxswarm.engine.inline import run_inline
+from jaxswarm.engine.job import Search
+from jaxswarm.engine.programs import program
+from jaxswarm.engine.trial import Trial
+from jaxswarm.gradients.inputs import constant
+from jaxswarm.problems.fingerprint import Program
+from jaxswarm.problems.objective import opened
+
+
+def run_search(search: Search) -> Trial:
+    """`run_inline`, traced once for each kind of search. No derivative passes through."""
+    arguments = constant((search.job, search.stages, search.indices, search.data))
+    traced = program(_runner(search.tile), *arguments)
+    return jax.tree.unflatten(jax.tree.structure(traced.shapes), _jitted(traced.jaxpr)(*jax.tree.leaves(arguments)))
+
+
+def compiled_afresh(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Trace `function` anew, so that it runs this call's derivative rules, and compile it only if the trace is new."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    results = _jitted(Program(opened(closed)))(*closed.consts, *jax.tree.leaves(arguments))
+    return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+
+@functools.cache
+def _runner(tile: int) -> Callable[..., Trial]:
+    return lambda *parts: run_inline(Search(*parts, tile))  # type: ignore[call-arg]
+
+
+@functools.lru_cache(maxsize=32)
+def _jitted(traced: Any) -> Callable[..., list[Any]]:
+    return jax.jit(core.jaxpr_as_fun(core.ClosedJaxpr(traced.jaxpr, []) if isinstance(traced, Program) else traced))
