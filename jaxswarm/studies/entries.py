@@ -45,7 +45,7 @@ def grid(method: Any, **settings: Iterable[Any]) -> dict[str, Any]:
     axes = [list(values) for values in settings.values()]
     whole_number("The number of combinations", math.prod(map(len, axes)), 1, MAX_METHODS)
     changes = [dict(zip(settings, values, strict=True)) for values in itertools.product(*axes)]
-    labels = [_with_settings(type(base).__name__, change) for change in changes]
+    labels = [_with_settings(type(base).__name__, _changed(base) | change) for change in changes]
     _check_unique(labels, "Each value of a setting may be given only once")
     return {label: dataclasses.replace(base, **change) for label, change in zip(labels, changes, strict=True)}
 
@@ -79,9 +79,12 @@ def _label(method: Any) -> str:
         return method
     if isinstance(method, Outside):
         return _with_settings(method.name, method.settings)
+    return _with_settings(type(method).__name__, _changed(method))
+
+
+def _changed(method: Any) -> dict[str, Any]:
     values = {field: getattr(method, field.name) for field in dataclasses.fields(method)}
-    changed = {field.name: value for field, value in values.items() if describe(value) != describe(field.default)}
-    return _with_settings(type(method).__name__, changed)
+    return {field.name: value for field, value in values.items() if describe(value) != describe(field.default)}
 
 
 def _with_settings(name: str, settings: Mapping[str, Any]) -> str:

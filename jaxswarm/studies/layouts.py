@@ -27,7 +27,7 @@ def summary_table(summary: pd.DataFrame, tests: pd.DataFrame, caption: str) -> T
     cells = cells[[name for name in _SUMMARY_COLUMNS if name in cells]]
     cells.loc[cells["problem"].duplicated(), "problem"] = ""
     bold = set(rows.index[rows["losses"] == 0]) if len(tests) else set()
-    return Table(caption, list(cells.columns), cells.to_numpy().tolist(), names=2, bold=bold)
+    return Table(caption, list(cells.columns), cells.to_numpy().tolist(), names=2, bold=bold, grouped=True)
 
 
 def _summary_cells(row: dict[str, Any]) -> dict[str, str]:

@@ -62,7 +62,8 @@ def distribution(ax: Axes, samples: Mapping[str, np.ndarray], title: str, floor:
         if np.isfinite(errors).any():
             _box(ax, index, _shown(errors, floor))
         _count_unseen(ax, index, errors, floor)
-    if _has_data(ax, samples.values()) and floor is not None:
+    # On a log scale of less than about a decade, the labels of the ticks would overlap.
+    if _has_data(ax, samples.values()) and floor is not None and not 1 < ax.dataLim.x1 / ax.dataLim.x0 < 20:
         ax.set_xscale("log")
     ax.set_yticks(range(len(samples)), [wrapped(name) for name in samples], fontsize="small")
     ax.set_ylim(len(samples) - 0.4, -0.6)

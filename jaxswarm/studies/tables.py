@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
+_INDENT = "  "
 _LATEX_ROWS = 48
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -33,6 +34,17 @@ class Table:
     rows: list[list[str]]
     names: int
     bold: set[int] = field(default_factory=set)  # Rows. Their last name and first number stand out.
+    grouped: bool = False  # Whether the first column names groups of rows, and is blank inside each.
+
+    def stacked(self) -> "Table":
+        """With each group's name on a row of its own, which fits a page or a terminal."""
+        rows: list[list[str]] = []
+        bold = set()
+        for i, (group, name, *numbers) in enumerate(self.rows):
+            rows += [[group] + [""] * len(numbers)] if group else []
+            bold |= {len(rows)} if i in self.bold else set()
+            rows.append([_INDENT + name, *numbers])
+        return Table(self.caption, self.header[1:], rows, self.names - 1, bold)
 
     def is_bold(self, row: int, column: int) -> bool:
         return row in self.bold and column in (self.names - 1, self.names)
@@ -42,6 +54,8 @@ class Table:
         return self.caption + (" Bold: never beaten." if self.bold else "")
 
     def to_rich(self) -> RichTable:
+        if self.grouped:
+            return self.stacked().to_rich()
         table = RichTable(box=box.SIMPLE_HEAD, caption=Text(self.caption), caption_justify="left")
         table.show_edge, table.pad_edge, table.collapse_padding = False, False, True
         for column, title in enumerate(self.header):
@@ -58,6 +72,8 @@ class Table:
 
     def to_latex(self) -> str:
         """A table for the booktabs package. One that would not fit a page goes on in further tables."""
+        if self.grouped:
+            return self.stacked().to_latex()
         starts = range(0, max(len(self.rows), 1), _LATEX_ROWS)
         return "\n".join(self._latex_page(range(len(self.rows))[start : start + _LATEX_ROWS]) for start in starts)
 
@@ -66,7 +82,8 @@ class Table:
         rows = [[self._latex_cell(i, j) for j in range(len(self.header))] for i in shown]
         header, *body = (" & ".join(cells) + r" \\" for cells in [[_latex_text(t) for t in self.header], *rows])
         caption = "Continued." if shown.start else _latex_text(self._full_caption)
-        opening = [r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}", rf"\caption{{{caption}}}"]
+        size = r"\scriptsize" if len(self.header) > 5 else r"\small"
+        opening = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\smallskip\centering{size}\tabcolsep=3pt"]
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
 
@@ -91,6 +108,7 @@ class Table:
     def _latex_cell(self, row: int, column: int) -> str:
         cell = self.rows[row][column]
         text = _latex_text(cell) if column < self.names else _latex_numbers(cell)
+        text = r"\quad " + text.lstrip() if text.startswith(_INDENT) else text
         return rf"{{\bfseries\boldmath {text}}}" if self.is_bold(row, column) else text
 
     def _html_cell(self, tag: str, cell: str, column: int, bold: bool = False) -> str:

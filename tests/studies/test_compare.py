@@ -117,6 +117,7 @@ def test_auto_is_recorded_by_its_release_and_has_no_settings_to_sweep():
 def test_a_grid_labels_its_variants():
     variants = js.grid("pso", inertia=[0.4, 0.7], social=np.array([1.0, 2.0]))
     assert list(variants)[1] == "PSO(inertia=0.4, social=2)"
+    assert list(js.grid(CALM, social=[1])) == ["PSO(particles=10, social=1)"]
     assert [(method.inertia, method.social) for method in variants.values()] == [(0.4, 1), (0.4, 2), (0.7, 1), (0.7, 2)]
     with pytest.raises(ValueError, match="Did you mean 'inertia'"):
         js.grid("pso", inertai=[1])

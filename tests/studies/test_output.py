@@ -11,6 +11,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from rich.console import Console
 
 import jaxswarm as js
 from jaxswarm.studies.tables import Table
@@ -67,6 +68,13 @@ def test_a_report_can_be_made_of_an_unfinished_study_and_of_one_that_only_failed
     failed = js.compare("scipy-de", hopeless, trials=2, max_evals=20)
     assert failed.frame["status"].tolist() == ["no_finite_value"] * 2
     assert {"failed", "inf"} < Page(failed.report(tmp_path).read_text(encoding="utf-8")).texts
+
+
+def test_the_table_fits_a_terminal_of_80_columns(study):
+    console = Console(width=80, file=io.StringIO())
+    console.print(study)
+    firsts = [line.split()[0] for line in console.file.getvalue().splitlines()[2:8]]
+    assert firsts == ["sphere,", "calm", "wild", "rastrigin,", "calm", "wild"]
 
 
 def test_csv_keeps_every_digit(study):
