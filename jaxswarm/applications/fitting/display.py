@@ -88,7 +88,10 @@ def remarks(fit: "Fit") -> list[str]:
     if np.isnan(fit.values).any():
         return []
     rival = ["Quite different parameters fit equally well, as when two terms can swap places: see .rival."]
-    return [f"{fit.agreeing} of {fit.descents} descents ended as low as this fit.", *rival * (fit.rival is not None)]
+    return [
+        f"{fit.agreeing} of {fit.descents} independent descents ended as low as this fit.",
+        *rival * (fit.rival is not None),
+    ]
 
 
 def _note(fit: "Fit", index: int) -> str:

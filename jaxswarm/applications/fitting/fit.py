@@ -186,6 +186,6 @@ def _result(misfit: Misfit, data: Dataset, outcome: Outcome, settings: _Settings
         loss_scale=None if misfit.loss is SQUARES else float(misfit.scale[which]),
         absolute_sigma=settings.absolute_sigma,
         descents=len(ends.sets),
-        agreeing=max(len(equals), int(found)),
+        agreeing=len(equals),
         rival=model.parameters.structured(rivals[0]) if len(rivals) else None,
     )

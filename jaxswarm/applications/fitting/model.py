@@ -1,7 +1,6 @@
 """A user's model, traced afresh for each fit, and its values and derivatives at rows of parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -14,7 +13,8 @@ from jaxswarm.applications.fitting.parameters import Parameters
 from jaxswarm.problems.objective import Source, Traced
 
 ROOM = 2**21  # How many numbers one array of a batch may hold.
-_MOST_REVERSE_PASSES = 256
+_MOST_REVERSE_PASSES = 1024
+_STEP = 6e-6  # The cube root of the rounding error, which balances it against a central difference's own.
 _NOT_TRACEABLE = (
     jax.errors.TracerArrayConversionError,
     jax.errors.ConcretizationTypeError,
@@ -40,6 +40,7 @@ class Model:
                 "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters. Write it with "
                 "jax.numpy (jnp.exp for np.exp, jnp.where for `if`) and solve ODEs with Diffrax."
             ) from error
+        self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
 
     def predict(self, point: Array, which: Array) -> Array:
         """The prediction at one point for one data set, as JAX traces it."""
@@ -56,6 +57,8 @@ class Model:
 
     def slopes(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
         """The Jacobians, as (points, observations, parameters)."""
+        if self._jacobian is None and not self._reverse_considered:
+            self._consider_reverse_mode(points[: self._tile], sets[: self._tile])
         if self._jacobian is None:
             return self._differences(points, sets)
         slopes = self._run(self._jacobian, points, sets)
@@ -72,21 +75,28 @@ class Model:
         """The relative size below which a derivative cannot be told from its error."""
         return 1e-7 if self._jacobian is None else 1e-12
 
-    @cached_property
-    def _jacobian(self) -> Traced | None:
-        """Forward mode if the model allows it. Reverse mode costs a pass for each observation, so it has a limit."""
-        for mode in [jax.jacfwd, jax.jacrev] if self.size <= _MOST_REVERSE_PASSES else [jax.jacfwd]:
-            try:
-                return self._trace(mode(self.predict))
-            except (TypeError, ValueError, NotImplementedError):
-                continue  # The model itself has been traced, so what failed is this way of differentiating it.
-        return None
+    def _derivative(self, mode: Callable[..., Any]) -> Traced | None:
+        try:
+            return self._trace(mode(self.predict))
+        except (TypeError, ValueError, NotImplementedError):
+            return None  # The model itself has been traced, so what failed is this way of differentiating it.
 
-    def _differences(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    def _consider_reverse_mode(self, points: np.ndarray, sets: np.ndarray) -> None:
+        """Reverse mode takes a pass for each observation, so it is kept for models too rough for differences.
+
+        Under Diffrax's default adjoint it made the descents five times slower, for the same six digits.
+        """
+        self._reverse_considered = True
+        usual, finer = self._differences(points, sets), self._differences(points, sets, _STEP / 7)
+        agree = np.linalg.norm(usual - finer, axis=1) < 1e-5 * np.linalg.norm(usual, axis=1)
+        if np.any(agree.mean(axis=0)[self.parameters.free] < 0.25) and self.size <= _MOST_REVERSE_PASSES:
+            self._jacobian = self._derivative(jax.jacrev)
+
+    def _differences(self, points: np.ndarray, sets: np.ndarray, step: float = _STEP) -> np.ndarray:
         """Central differences, which turn one-sided at a bound."""
         low, high = self.parameters.low, self.parameters.high
         sizes = np.maximum(abs(points), 1e-4 * (high - low) * ((low <= 0) & (high >= 0)))
-        steps = np.maximum(6e-6 * np.minimum(sizes, high - low), np.spacing(abs(points)))
+        steps = np.maximum(step * np.minimum(sizes, high - low), np.spacing(abs(points)))
         slopes = np.zeros((len(points), self.size, points.shape[1]))
         for index in np.flatnonzero(self.parameters.free):
             shift = steps * (np.arange(points.shape[1]) == index)

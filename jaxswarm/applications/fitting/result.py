@@ -26,7 +26,7 @@ class Fit:
         success: Whether the last descent converged. If not, `message` says why.
         loss: The name of the loss.
         loss_scale: The scale of a robust loss, as given or as estimated.
-        descents: How many local descents the search made.
+        descents: How many local descents the search made from independent starts.
         agreeing: How many of them ended as low as this fit.
         rival: Other parameters, far from these, that fit just as well, if the search met any.
     """

@@ -8,15 +8,16 @@ import numpy as np
 from jaxswarm.applications.fitting.descent import Points, descend, finish, join, take
 from jaxswarm.applications.fitting.misfit import Misfit
 
-_FRESH, _HOPS, _LEADERS = 16, 32, 4  # In each round: random starts, variations on the leaders, and the leaders.
-_MOST_ROUNDS = 24
+_FRESH, _HOPS, _LEADERS = 16, 48, 4  # In each round: random starts, variations on the leaders, and the leaders.
+_PATIENCE, _MOST_ROUNDS = 12, 40  # Rounds that bring nothing better, and rounds in all.
+_WITNESSES = 24  # Independent descents that must agree for the search to end sooner.
 _SAME_COST = 1e-6
 _NORMAL_MEDIAN = 0.6745  # Of the absolute value of a standard normal variable.
 
 
 class Outcome(NamedTuple):
     best: Points  # One row for each data set.
-    ends: Points  # Where every descent ended.
+    ends: Points  # Where each independent descent ended. Hops lean on a leader, so they are no evidence for it.
 
 
 def search(misfit: Misfit, starts: Points, random: np.random.Generator) -> Outcome:
@@ -27,13 +28,13 @@ def search(misfit: Misfit, starts: Points, random: np.random.Generator) -> Outco
     quiet = np.zeros(len(sets), int)
     for _ in range(_MOST_ROUNDS):
         best = _leaders(misfit, leaders, 1)
-        going = sets[quiet < _patience(misfit, best, ends)]
+        going = sets[(quiet < _PATIENCE) & ~_confirmed(misfit, best, ends)]
         if not len(going):
             break
-        own = take(leaders, np.isin(leaders.sets, going))
-        unfinished = take(own, ~own.converged)
-        found = _explore(misfit, join(_fresh(misfit, going, random), _hops(misfit, own, random), unfinished))
-        ends, leaders = join(ends, found), _leaders(misfit, join(leaders, found), _LEADERS)
+        own, fresh = take(leaders, np.isin(leaders.sets, going)), _fresh(misfit, going, random)
+        found = _explore(misfit, join(fresh, _hops(misfit, own, random), take(own, ~own.converged)))
+        ends = join(ends, take(found, slice(len(fresh.sets))))
+        leaders = _leaders(misfit, join(found, leaders), _LEADERS)
         improved = ~ties(misfit, best.costs, _leaders(misfit, leaders, 1).costs, sets, 1e-4)
         quiet = np.where(improved, 0, quiet + 1)
     return Outcome(_leaders(misfit, finish(misfit, leaders), 1), ends)
@@ -77,24 +78,31 @@ def _leaders(misfit: Misfit, points: Points, count: int) -> Points:
     return take(points, np.arange(len(points.sets)) - np.searchsorted(points.sets, points.sets) < count)
 
 
-def _patience(misfit: Misfit, best: Points, ends: Points) -> np.ndarray:
-    """How many rounds may bring nothing new. Few are needed where most descents agree on a sound fit."""
+def _confirmed(misfit: Misfit, best: Points, ends: Points) -> np.ndarray:
+    """Whether enough descents agree on each best fit.
+
+    A bound gathers descents from many valleys, so it needs more. A plateau gathers nearly all, and proves nothing.
+    """
     place = np.searchsorted(best.sets, ends.sets)
-    agreement = np.bincount(place, ties(misfit, ends.costs, best.costs[place], ends.sets)) / np.bincount(place)
-    sound = best.converged & ~_stranded(misfit, best).any(axis=1)
-    return np.select([sound & (agreement >= 0.75), sound & (agreement >= 0.25)], [0, 2], 6)
+    witnesses = np.bincount(place, ties(misfit, ends.costs, best.costs[place], ends.sets))
+    needed = _WITNESSES * np.where(_on_bound(misfit, best).any(axis=1), 3, 1)
+    return (witnesses >= needed) & best.converged & ~_idle(misfit, best).any(axis=1)
 
 
-def _stranded(misfit: Misfit, points: Points) -> np.ndarray:
-    """Which parameters lie on a bound or have next to no effect, as those of a peak that has missed the data."""
+def _on_bound(misfit: Misfit, points: Points) -> np.ndarray:
+    parameters = misfit.model.parameters
+    return parameters.free & ((points.values == parameters.low) | (points.values == parameters.high))
+
+
+def _idle(misfit: Misfit, points: Points) -> np.ndarray:
+    """Which parameters have next to no effect, as those of a peak that has missed the data."""
     parameters = misfit.model.parameters
     effects = [
         np.linalg.norm(misfit.slopes(points.values[rows], points.sets[rows]), axis=1)
         for rows in misfit.batches(len(points.sets))
     ]
     reach = np.concatenate(effects) * (parameters.high - parameters.low)
-    idle = ~(reach > 0.1 * np.sqrt(points.costs)[:, None])
-    return parameters.free & (idle | (points.values == parameters.low) | (points.values == parameters.high))
+    return parameters.free & ~(reach > 0.1 * np.sqrt(points.costs)[:, None])
 
 
 def _fresh(misfit: Misfit, sets: np.ndarray, random: np.random.Generator, count: int = _FRESH) -> Points:
@@ -104,15 +112,43 @@ def _fresh(misfit: Misfit, sets: np.ndarray, random: np.random.Generator, count:
 
 
 def _hops(misfit: Misfit, leaders: Points, random: np.random.Generator) -> Points:
-    """Leaders with some parameters drawn anew. A fit with several terms often has all but one of them right."""
+    """Variations on the leaders. A fit with several terms often has all but one of them right."""
+    parameters = misfit.model.parameters
     sets, first, counts = np.unique(leaders.sets, return_index=True, return_counts=True)
     fresh = _fresh(misfit, sets, random, _HOPS)
-    rows, dim = fresh.values.shape
+    rows = len(fresh.sets)
     parents = np.repeat(first, _HOPS) + (np.repeat(counts, _HOPS) * random.random(rows) ** 2).astype(int)
-    draws = random.random((rows, dim)) + ~misfit.model.parameters.free
-    redrawn = (draws < 0.6 * random.random((rows, 1))) | (draws == draws.min(axis=1, keepdims=True))
-    redrawn |= _stranded(misfit, leaders)[parents] & (random.random((rows, 1)) < 0.5)
-    return fresh._replace(values=np.where(redrawn, fresh.values, leaders.values[parents]))
+    values, stranded = leaders.values[parents], (_on_bound(misfit, leaders) | _idle(misfit, leaders))[parents]
+    draws = random.random(values.shape) + ~parameters.free
+    chosen = (draws < 0.6 * random.random((rows, 1))) | (draws == draws.min(axis=1, keepdims=True))
+    chosen |= stranded & (random.random((rows, 1)) < 0.5)
+    redrawn = np.where(chosen, fresh.values, values)
+    nudged = values * np.exp(random.normal(size=values.shape) * random.uniform(0.1, 1.5, (rows, 1)))
+    kinds = [redrawn, redrawn, np.where(chosen, nudged, values), _recombined(values, nudged, random)]
+    values = np.choose(random.integers(len(kinds), size=(rows, 1)), kinds)
+    return fresh._replace(
+        values=np.where((values >= parameters.low) & (values <= parameters.high), values, fresh.values)
+    )
+
+
+def _recombined(values: np.ndarray, nudged: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Swap two runs of neighbouring parameters, or make one a rough copy of the other.
+
+    People list like terms one after another. A swap frees two terms that each took the other's part and met a bound,
+    and a copy splits a term that does the work of two.
+    """
+    rows, dim = values.shape
+    if dim < 2:
+        return nudged
+    length = random.integers(1, min(dim // 2, 4) + 1, (rows, 1))
+    gap = length * random.integers(1, dim // length)
+    start = random.integers(dim - gap - length + 1)
+    place = np.arange(dim) - start
+    early, late = (place >= 0) & (place < length), (place >= gap) & (place < gap + length)
+    partners = np.arange(dim) + gap * early - gap * late
+    swapped, copied = (np.take_along_axis(source, partners, axis=1) for source in (values, nudged))
+    kinds = [swapped, np.where(early, copied, values), np.where(late, copied, values)]
+    return np.choose(random.integers(len(kinds), size=(rows, 1)), kinds)
 
 
 def _settle_scale(misfit: Misfit, points: Points) -> tuple[Misfit, Points]:
