@@ -81,7 +81,8 @@ def compare(
         store.record_run(trials, manifest.environment)
         run_missing(store, entries, trials, portion, progress)
     except BaseException as error:
-        if not store.release_if_empty() and out is not None:
+        released = portion[1] == 1 and store.release_if_empty()  # Other processes may be about to write.
+        if not released and out is not None:
             error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
         raise
     return Study(store, trials, entries, scratch)
