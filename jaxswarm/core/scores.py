@@ -101,6 +101,8 @@ class Record:
 
     @staticmethod
     def of(points: Array, scores: Scores) -> "Record":
+        if len(points) == 1:  # Under `vmap`, a gather from one freshly drawn point can make LLVM loop for ever.
+            return Record(points[0], scores.map(lambda array: array[0]))
         best = scores.argbest()
         # Methods hold points as columns, so this transpose undoes theirs and no rows are ever laid out.
         return Record(take(points.T, best, axis=1), scores.take(best))
