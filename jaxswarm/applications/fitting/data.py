@@ -66,7 +66,7 @@ def split(x: Any, y: Any, weights: Any, sigma: Any, shared_x: bool) -> tuple[lis
     inputs = each("x", x, not shared_x)
     shares, spreads = (each(name, v, _depth(v) > depth) for name, v in [("weights", weights), ("sigma", sigma)])
     rows = zip(inputs, sets.values(), shares, spreads, sets, strict=True)
-    datasets = [dataset(*given, f"[{label!r}]") for *given, label in rows]
+    datasets = [dataset(x, y, weights, sigma, f"[{label!r}]") for x, y, weights, sigma, label in rows]
     return list(sets), [replace(data, x=datasets[0].x) for data in datasets] if shared_x else datasets
 
 
@@ -94,7 +94,8 @@ def has_columns(given: Any) -> bool:
 def _numbers(name: str, given: Any) -> Any:
     if has_columns(given):
         return {key: _array(f"{name}[{key!r}]", given[key]) for key in getattr(given, "columns", given)}
-    return _array(name if _label(given, name) == name else f"{name} (column {given.name!r})", given)
+    column = _label(given, name)
+    return _array(name if column == name or repr(column) in name else f"{name} (column {column!r})", given)
 
 
 def _array(name: str, given: Any) -> np.ndarray:
@@ -107,7 +108,7 @@ def _array(name: str, given: Any) -> np.ndarray:
         if np.asarray(given).dtype.kind in "cmM":
             raise TypeError("Split complex numbers in two, and turn dates into elapsed time.")
         given = given.to_numpy(na_value=np.nan, dtype=float) if hasattr(given, "isna") else given
-        array = np.array(given.astype(float).filled(np.nan) if np.ma.isMaskedArray(given) else given, float)
+        array = np.array(np.ma.filled(np.ma.asarray(given, np.float64), np.nan))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers. {error}") from None
     _require(name, ~np.isnan(array), "missing", "Drop those rows or fill them in.")

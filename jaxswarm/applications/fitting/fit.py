@@ -3,7 +3,8 @@
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,11 +141,24 @@ def _fit_all(model: Any, parameters: Parameters, datasets: Sequence[Dataset], se
             )
         groups.setdefault((data.y.shape, data.outputs, repr(jax.tree.map(np.shape, data.x))), []).append(index)
     fits: dict[int, Fit] = {}
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with jax.enable_x64(True), np.errstate(all="ignore"), _advice_on_solvers():
         for indices in groups.values():
             alike = [datasets[index] for index in indices]
             fits.update(zip(indices, _fit_alike(Model(model, parameters, alike), alike, settings), strict=True))
     return [fits[index] for index in range(len(datasets))]
+
+
+@contextmanager
+def _advice_on_solvers() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if "equinox" in str(error).lower():
+            error.add_note(
+                "A global search visits parameters at which a solver fails. Pass throw=False to diffeqsolve, and "
+                "return NaN unless solution.result == diffrax.RESULTS.successful."
+            )
+        raise
 
 
 def _fit_alike(model: Model, datasets: Sequence[Dataset], settings: _Settings) -> list[Fit]:
@@ -173,6 +187,7 @@ def _result(misfit: Misfit, data: Dataset, outcome: Outcome, settings: _Settings
     uncertainty = assess(misfit, which, point, residuals, slopes, settings.absolute_sigma)
     equals = ends.values[ties(misfit, ends.costs, best.costs, ends.sets) & found]
     apart = abs(equals - point) > 3 * np.sqrt(np.diag(uncertainty.covariance)) + 1e-3 * abs(point)
+    apart &= abs(equals - point) > 1e-9 * model.parameters.linear  # Not two ways of rounding to zero.
     rivals = equals[(apart & ~uncertainty.unidentified).any(axis=1)]
     return Fit(
         model=model.function,

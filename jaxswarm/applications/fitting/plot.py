@@ -19,18 +19,17 @@ def plot(fit: "Fit", axes: Any) -> Any:
     along_x = isinstance(x, np.ndarray) and x.shape == (len(y),)
     across = np.broadcast_to(x[:, None], y.shape) if along_x else fitted
     grid, curves = _curves(fit, x, fitted) if along_x else (np.sort(fitted, axis=0),) * 2
-    handles = []
     for output in range(y.shape[1]):
         colour = style.line_style(output)["color"]
         dots = {"color": colour, "marker": "o", "markersize": 3.5, "alpha": 0.6, "linestyle": "none"}
         top.plot(across[:, output], y[:, output], **dots)
-        handles += top.plot(grid if along_x else grid[:, output], curves[:, output], color=colour)
+        top.plot(grid if along_x else grid[:, output], curves[:, output], **style.line_style(output))
         bottom.plot(across[:, output], (y - fitted)[:, output], **dots)
     bottom.axhline(0, color="0.4", linewidth=0.8)
     style.finish(top, "", ylabel=data.labels[1])
     style.finish(bottom, "", str(name) if along_x else "fitted value", "residual")
-    if len(handles) > 1:
-        style.legend(top, handles, [str(n) for n in data.outputs] or [f"output {n}" for n in range(len(handles))])
+    if y.shape[1] > 1:
+        style.legend([top], [str(n) for n in data.outputs] or [f"output {n}" for n in range(y.shape[1])])
     return np.array([top, bottom])
 
 

@@ -51,12 +51,7 @@ def search_with_unknown_scale(misfit: Misfit, starts: Points, random: np.random.
         misfit, best = _settle_scale(misfit, outcome.best)
         if np.all(misfit.scale > used / 2):  # Under a scale that was far too large, outliers chose the valley.
             break
-    ends = outcome.ends
-    costs = [
-        misfit.costs(misfit.residuals(ends.values[part], ends.sets[part]), ends.sets[part])
-        for part in misfit.batches(len(ends.sets))
-    ]
-    return misfit, Outcome(finish(misfit, best), ends._replace(costs=np.concatenate(costs)))
+    return misfit, Outcome(finish(misfit, best), _explore(misfit, outcome.ends))
 
 
 def ties(
@@ -162,7 +157,7 @@ def _settle_scale(misfit: Misfit, points: Points) -> tuple[Misfit, Points]:
 
 
 def _scales(misfit: Misfit, points: Points) -> np.ndarray:
-    """The loss's scale, from the median residual. As many as there are parameters can be fitted away, and are skipped."""
+    """The loss's scale, from the median residual. The smallest, which the parameters can fit away, are skipped."""
     used = misfit.precision[points.sets] > 0
     sizes = np.sort(np.where(used, abs(misfit.residuals(points.values, points.sets)), np.inf), axis=1)
     middle = (used.sum(axis=1) - 1 + misfit.model.parameters.free.sum()) / 2
