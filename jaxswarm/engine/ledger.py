@@ -54,7 +54,7 @@ class Ledger:
     n_failed: Array
     improved_at: Array
     njev: Array
-    n_gradients: Array  # How many of the `njev` gradients were finite.
+    n_gradients: Array  # How many of the `njev` gradients were free of NaN. An infinite slope at a wall is of use.
     history: Array | None
     reached: Array | None
 
@@ -83,7 +83,7 @@ class Ledger:
         new = replace(self, record=record, nfev=nfev, n_failed=self.n_failed + failed)
         new = replace(new, idle=jnp.where(count > 0, 0, self.idle))
         if scores.gradient is not None:
-            usable = (~scores.failed & jnp.isfinite(scores.gradient).all(-1)).sum(dtype=jnp.int32)
+            usable = (~scores.failed & ~jnp.isnan(scores.gradient).any(-1)).sum(dtype=jnp.int32)
             new = replace(new, njev=self.njev + count, n_gradients=self.n_gradients + usable)
         if self.history is not None:
             new = replace(new, history=jnp.where(rules.grid >= nfev, best, self.history))
