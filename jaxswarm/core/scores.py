@@ -7,11 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core import ranking
+from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
-
-# Comparing all pairs vectorises and beats XLA's sort on small swarms, but grows with the square of their size.
-_MOST_PAIRWISE = 128
 
 
 @pytree
@@ -68,28 +66,22 @@ class Scores:
 
     def argbest(self) -> Array:
         """The index of the best point, the first of any that tie."""
-        value = self.value
-        if self.violation is not None:
-            value = jnp.where(self.violation == self.violation.min(-1, keepdims=True), value, jnp.inf)
-        return jax.lax.argmin(value, value.ndim - 1, jnp.int32)
+        return ranking.first_least(self._keys())
 
     def ranks(self) -> Array:
         """Each point's place, from 0 for the best. Ties go by index."""
-        if self.value.shape[-1] > _MOST_PAIRWISE:
-            return jnp.argsort(self.order(), axis=-1).astype(jnp.int32)
-        index = jnp.arange(self.value.shape[-1], dtype=jnp.int32)
-        rival, own = self.map(lambda array: array[..., :, None]), self.map(lambda array: array[..., None, :])
-        ahead = jnp.where(index[:, None] < index, ~own.beats(rival), rival.beats(own))
-        return computed_once(ahead.sum(-2, dtype=jnp.int32))
+        return ranking.ranks(self._keys())
 
     def order(self) -> Array:
         """The indices from best to worst."""
-        if self.value.shape[-1] > _MOST_PAIRWISE:
-            keys = (self.value,) if self.violation is None else (self.value, self.violation)
-            return jnp.lexsort(keys, axis=-1).astype(jnp.int32)
-        index = jnp.arange(self.value.shape[-1], dtype=jnp.int32)
-        placed = jnp.where(self.ranks()[..., :, None] == index, index[:, None], 0)
-        return computed_once(placed.sum(-2, dtype=jnp.int32))
+        return ranking.order(self._keys())
+
+    def leading(self, count: ArrayLike) -> tuple[Array, Array]:
+        """A mask of the best `count` points, and indices that begin with theirs in no set order."""
+        return ranking.least(self._keys(), count)
+
+    def _keys(self) -> ranking.Keys:
+        return [ranking.key_of(array) for array in (self.violation, self.value) if array is not None]
 
 
 @pytree

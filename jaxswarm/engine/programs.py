@@ -42,7 +42,7 @@ class Program:
     def compile(self, device: Any) -> Any:
         with self._lock:
             if device not in self._executables:
-                place = jax.sharding.SingleDeviceSharding(device)
+                place = jax.sharding.make_single_device_sharding(device)
                 function = jax.jit(functools.partial(_run, self.jaxpr), in_shardings=place, out_shardings=place)
                 self._executables[device] = function.lower(*self._inputs).compile(_OPTIONS.get(device.platform))
             return self._executables[device]

@@ -1,10 +1,14 @@
 """Neighbourhoods on a ring of particle indices."""
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import computed_once
+from jaxswarm.core.pytree import select
 from jaxswarm.core.scores import Scores
+
+Entries = tuple[Scores, Array]  # Scores, and the indices of the particles that have them.
 
 
 def ring_best(scores: Scores, reach: Array | int) -> Array:
@@ -16,12 +20,22 @@ def ring_best(scores: Scores, reach: Array | int) -> Array:
     index = jnp.arange(count, dtype=jnp.int32)
     longest = min(2 * reach + 1, count) if isinstance(reach, int) else count
     length = jnp.minimum(2 * reach + 1, count)
-    lowest = scores.ranks()
-    span = jnp.int32(1)
+    best, span = (scores.map(jnp.asarray), index), jnp.int32(1)
     for shift in (1 << level for level in range(longest.bit_length() - 1)):
         grows = 2 * shift <= length
-        lowest = computed_once(jnp.where(grows, jnp.minimum(lowest, jnp.roll(lowest, -shift)), lowest))
+        rival = jax.tree.map(lambda array, shift=shift: jnp.roll(array, -shift), best)
+        best = computed_once(select(grows & _before(rival, best), rival, best))
         span = jnp.where(grows, 2 * shift, span)
-    start = index - reach
-    rank = jnp.minimum(take(lowest, start % count), take(lowest, (start + length - span) % count))
-    return computed_once(take(scores.order(), rank))
+    left, right = (_rolled(best, start % count) for start in (-reach, length - span - reach))
+    return computed_once(jnp.where(_before(right, left), right[1], left[1]))
+
+
+def _before(one: Entries, other: Entries) -> Array:
+    return one[0].beats(other[0]) | (~other[0].beats(one[0]) & (one[1] < other[1]))
+
+
+def _rolled(entries: Entries, start: Array | int) -> Entries:
+    def roll(array: Array) -> Array:
+        return lax.dynamic_slice_in_dim(jnp.tile(array, 2), start, len(array), allow_negative_indices=False)
+
+    return computed_once(jax.tree.map(roll, entries))

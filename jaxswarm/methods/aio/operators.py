@@ -44,9 +44,9 @@ def eliminate(scores: Scores, elite_factor: Array, random: Random) -> Elites:
     shape = scores.value.shape
     # The margin keeps a product such as 0.6 * 50 from rounding up past a whole number.
     count = jnp.maximum(jnp.ceil(elite_factor * shape[1] - 1e-3), 1).astype(jnp.int32)
-    order = scores.order()
-    a, b, c = (_columns(order, random.index(f"elite {name}", shape, count)) for name in "abc")
-    return computed_once(Elites(scores.ranks() >= count, (a, b, c)))
+    kept, elites = scores.leading(count)
+    a, b, c = (_columns(elites, random.index(f"elite {name}", shape, count)) for name in "abc")
+    return computed_once(Elites(~kept, (a, b, c)))
 
 
 def adapt(swarm: Swarm, donated: Array, chance: Array, uniform: Array) -> Swarm:

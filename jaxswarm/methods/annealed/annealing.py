@@ -3,7 +3,6 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 
@@ -39,6 +38,7 @@ def halve(annealing: Annealing, iteration: Array, iterations: Array) -> Annealin
 def spread(scores: Scores) -> Array:
     """The median of the feasible values less their minimum, which no constant added to the objective changes."""
     count = scores.feasible.sum(dtype=jnp.int32)
-    places = jnp.stack([0 * count, jnp.maximum(count - 1, 0) // 2, count // 2])
-    lowest, below, above = scores.take(take(scores.order(), places)).value
-    return jnp.where(count > 0, ((below - lowest) + (above - lowest)) / 2, 0)
+    rises = scores.feasible_value - scores.feasible_value.min()
+    lower_half, _ = scores.leading((count + 1) // 2)
+    below, above = jnp.where(lower_half, rises, 0).max(), jnp.where(lower_half, jnp.inf, rises).min()
+    return jnp.where(count > 0, jnp.where(count % 2 == 1, below, (below + above) / 2), 0)

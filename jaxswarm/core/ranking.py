@@ -1,0 +1,113 @@
+"""Minima, ranks and selection along the last axis, without XLA's sort and argmin, which a CPU does not vectorise.
+
+All work on `Keys`: whole numbers in the order of the floats that they stand for, the most significant array first.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxswarm.core.layout import computed_once
+
+Keys = list[Array]
+
+MOST_PAIRWISE = 512  # Comparing all pairs is the quickest way to rank this many, but its work grows with their square.
+_VECTOR = 16
+
+
+def key_of(values: Array) -> Array:
+    """Sign and magnitude, turned into two's complement. Both zeros get the same key."""
+    whole = np.dtype(f"int{8 * values.dtype.itemsize}")
+    bits = lax.bitcast_convert_type(lax.stop_gradient(values), whole)
+    return lax.select(bits < 0, whole.type(np.iinfo(whole).min) - bits, bits)
+
+
+def first_least(keys: Keys) -> Array:
+    """The index of the least, the first of any that tie."""
+    tied = jnp.ones(keys[0].shape, bool)
+    for key in keys:
+        key = jnp.where(tied, key, np.iinfo(key.dtype).max)
+        tied = key == computed_once(key.min(-1, keepdims=True))
+    return computed_once(jnp.where(tied, _indices(tied), tied.shape[-1] - 1).min(-1))
+
+
+def ranks(keys: Keys) -> Array:
+    """Each one's place, from 0. Ties go by index."""
+    count = keys[0].shape[-1]
+    if count > MOST_PAIRWISE:
+        return inverse(order(keys))
+    if count <= _VECTOR:
+        return computed_once(_all_pairs(keys))
+    return lax.platform_dependent(keys, cpu=_rival_by_rival, default=_all_pairs)
+
+
+def order(keys: Keys) -> Array:
+    """The indices from least to greatest."""
+    if keys[0].shape[-1] > MOST_PAIRWISE:
+        return lax.sort([*keys, jnp.broadcast_to(_indices(keys[0]), keys[0].shape)], num_keys=len(keys))[-1]
+    return inverse(ranks(keys))
+
+
+def inverse(places: Array) -> Array:
+    """For each place, the index that has it. A place past the end is left out."""
+    scatter = jnp.vectorize(lambda row: jnp.zeros_like(row).at[row].set(_indices(row), mode="drop"), signature="(n)->(n)")
+    return computed_once(scatter(places))
+
+
+def least(keys: Keys, count: ArrayLike) -> tuple[Array, Array]:
+    """A mask of the `count` least, and indices that begin with theirs. For many, the work is linear in their number."""
+    if keys[0].shape[-1] <= MOST_PAIRWISE:
+        places = ranks(keys)
+        return places < count, inverse(places)
+    chosen, tied = jnp.zeros(keys[0].shape, bool), jnp.ones(keys[0].shape, bool)
+    for key in keys:
+        key = computed_once(jnp.where(tied, key, np.iinfo(key.dtype).max))
+        threshold = _bisect(key, count - _total(chosen))
+        chosen, tied = chosen | (key < threshold), key == threshold
+    chosen |= tied & (jnp.cumsum(tied, -1, jnp.int32) <= count - _total(chosen))
+    return chosen, inverse(jnp.where(chosen, jnp.cumsum(chosen, -1, jnp.int32) - 1, chosen.shape[-1]))
+
+
+def _bisect(key: Array, count: Array) -> Array:
+    """The greatest number that has fewer than `count` keys below it, found bit by bit."""
+    info = np.iinfo(key.dtype)
+
+    def decide(bit: Array, threshold: Array) -> Array:
+        raised = threshold + (jnp.ones((), key.dtype) << (info.bits - 1 - bit).astype(key.dtype))
+        return jnp.where(_total(key < raised) < count, raised, threshold)
+
+    return lax.fori_loop(0, info.bits, decide, jnp.full((*key.shape[:-1], 1), info.min, key.dtype))
+
+
+def _ahead(rivals: Keys, keys: Keys, earlier: Array) -> Array:
+    ahead = earlier
+    for rival, key in zip(reversed(rivals), reversed(keys), strict=True):
+        ahead = rival < key + ahead
+    return ahead
+
+
+def _all_pairs(keys: Keys) -> Array:
+    index = _indices(keys[0])
+    ahead = _ahead([key[..., :, None] for key in keys], [key[..., None, :] for key in keys], index[:, None] < index)
+    return ahead.sum(-2, dtype=jnp.int32)
+
+
+def _rival_by_rival(keys: Keys) -> Array:
+    """The same on whole vectors, with no array of pairs, which a CPU would write out in full."""
+    count = keys[0].shape[-1]
+    keys = computed_once([jnp.pad(key, [(0, 0)] * (key.ndim - 1) + [(0, -count % _VECTOR)]) for key in keys])
+
+    def compare(rival: Array, places: Array) -> Array:
+        rivals = [lax.dynamic_slice_in_dim(key, rival, 1, -1, allow_negative_indices=False) for key in keys]
+        return places + _ahead(rivals, keys, rival < _indices(places))
+
+    return lax.fori_loop(0, count, compare, jnp.zeros(keys[0].shape, jnp.int32), unroll=10)[..., :count]
+
+
+def _total(mask: Array) -> Array:
+    return mask.sum(-1, jnp.int32, keepdims=True)
+
+
+def _indices(array: Array) -> Array:
+    return jnp.arange(array.shape[-1], dtype=jnp.int32)
