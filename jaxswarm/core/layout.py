@@ -1,7 +1,9 @@
 """Helpers that steer XLA's fusion. None of them changes a value."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -16,6 +18,23 @@ def computed_once(values: T) -> T:
     once for each of its readers. A GPU has arithmetic to spare and few kernel launches, so there it is left to fuse.
     """
     return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)
+
+
+def if_needed(needed: Array, general: Callable[[], T], shortcut: Callable[[], T]) -> T:
+    """`general()`, or on a CPU the `shortcut()` that equals it where not `needed`, if that holds for the whole tile.
+
+    A plain `cond` would compute both under `vmap`. A GPU would have to wait for the host to choose, so it never does.
+    """
+    anywhere = lax.platform_dependent(needed, cpu=_in_any_lane, default=lambda _: jnp.ones((), bool))
+    return lax.cond(anywhere, general, shortcut)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_lane(condition: Array) -> Array:
+    return condition
+
+
+_in_any_lane.def_vmap(lambda lanes, batched, condition: (_in_any_lane(condition.any(0)), False))
 
 
 def take(array: Array, index: ArrayLike, axis: int = 0) -> Array:

@@ -1,5 +1,6 @@
 """The 21 steps of the annealed swarm. The phase is data, so each trial changes phase in its own time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once
+from jaxswarm.core.layout import computed_once, if_needed
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -139,20 +140,21 @@ class AnnealedPSO(Method):
         swarm, box, random = state.swarm, state.box, state.random
         flight = self._flight(state.phase.local)
         phase = replace(state.phase, iteration=state.phase.iteration + 1, left=state.phase.left - 1)
-        early, late = random.pair("kicks", swarm.position.shape, swarm.position.dtype)
+
+        def uniform(which: int) -> Array:
+            return random.pair("kicks", swarm.position.shape, swarm.position.dtype)[which]
 
         standing = ~phase.local & (swarm.position == state.guides.position).all(0)
-        swarm = computed_once(_kick(swarm, standing, early, flight, box))  # Step 6.
+        swarm = _kick(swarm, standing, lambda: uniform(0), flight, box)  # Step 6.
         swarm = fly(swarm, state.guides.position, flight, box, random)  # Steps 7 and 18.
         stall, chosen = self._watch_stall(state)
-        swarm = _kick(swarm, chosen, late, flight, box)  # Steps 8 and 19.
+        swarm = _kick(swarm, chosen, lambda: uniform(1), flight, box)  # Steps 8 and 19.
         annealing = self._cool(state.annealing, swarm.scores, phase)  # Steps 9 and 21.
 
         ends = (phase.iteration >= phase.iterations) | _below(state.record, self.global_target)  # Steps 10 and 11.
         ends = computed_once(ends & ~phase.local)
         phase = select(ends, Phase(jnp.ones((), bool), jnp.int32(0), phase.left, phase.left), phase)  # Step 12.
-        position = jnp.where(ends, self._scattered(state.record, late, box), swarm.position)  # Step 13.
-        swarm = replace(swarm, position=position, velocity=jnp.where(ends, 0, swarm.velocity))
+        swarm = self._scatter(swarm, ends, state.record, lambda: uniform(1), box)  # Step 13.
         kicks = state.kicks + standing.sum(dtype=jnp.int32) + chosen.sum(dtype=jnp.int32)
         return State(swarm, state.guides, state.record, annealing, phase, stall, kicks, box, random.next())
 
@@ -192,10 +194,15 @@ class AnnealedPSO(Method):
         share_left = jnp.maximum(1 - phase.iteration.astype(dtype) / jnp.maximum(phase.iterations, 1), 0)
         return replace(annealing, temperature=self.temperature_scale * spread(bests) * share_left)
 
-    def _scattered(self, record: Record, uniform: Array, box: Box) -> Array:
-        """Points around the best one, the first of them exactly on it."""
-        reach = jnp.where(jnp.arange(self.particles) == 0, 0, self.scatter * box.columns.width)
-        return box.columns.travel(record.point[:, None], (2 * uniform - 1) * reach)[0]
+    def _scatter(self, swarm: Swarm, now: Array, record: Record, uniform: Callable[[], Array], box: Box) -> Swarm:
+        """Start at rest around the best point, with the first particle exactly on it."""
+
+        def scattered() -> tuple[Array, Array]:
+            reach = jnp.where(jnp.arange(self.particles) == 0, 0, self.scatter * box.columns.width)
+            position, _ = box.columns.travel(record.point[:, None], (2 * uniform() - 1) * reach)
+            return jnp.where(now, position, swarm.position), jnp.where(now, 0, swarm.velocity)
+
+        return _changed_if(now, scattered, swarm)
 
     def population(self, state: State) -> tuple[Array, Scores]:
         return state.swarm.best.T, state.swarm.scores
@@ -209,10 +216,21 @@ class AnnealedPSO(Method):
         }
 
 
-def _kick(swarm: Swarm, chosen: Array, uniform: Array, flight: Flight, box: Box) -> Swarm:
+def _kick(swarm: Swarm, chosen: Array, uniform: Callable[[], Array], flight: Flight, box: Box) -> Swarm:
     """p += vv, with vv uniform between the velocity limits."""
-    share = flight.min_velocity + uniform * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
-    return displace(swarm, jnp.where(computed_once(chosen), share * box.columns.width, 0), box)
+
+    def kicked() -> tuple[Array, Array]:
+        share = flight.min_velocity + uniform() * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
+        moved = displace(swarm, computed_once(jnp.where(computed_once(chosen), share * box.columns.width, 0)), box)
+        return moved.position, moved.velocity
+
+    return _changed_if(chosen.any(), kicked, swarm)
+
+
+def _changed_if(needed: Array, change: Callable[[], tuple[Array, Array]], swarm: Swarm) -> Swarm:
+    """Kicks and scattering are rare, so their random numbers are drawn only when some trial needs them."""
+    position, velocity = if_needed(needed, change, lambda: (swarm.position, swarm.velocity))
+    return replace(swarm, position=position, velocity=velocity)
 
 
 def _below(record: Record, target: Any) -> Array:

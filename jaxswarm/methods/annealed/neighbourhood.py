@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import computed_once, if_needed, take
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.annealed.annealing import accepts
@@ -23,11 +23,15 @@ def update_guides(
     guides: Guides, swarm: Swarm, reach: Array, temperature: Array, uniform: Array, anew: Array
 ) -> Guides:
     """Steps 5 and 16: offer each guide the best personal best within reach."""
-    leaders = ring_best(swarm.scores, reach)
-    offered = swarm.scores.take(leaders)
-    accepted = computed_once(anew | accepts(offered, guides.scores, temperature, uniform))
-    position = jnp.where(accepted, take(swarm.best, leaders, axis=1), guides.position)
-    return Guides(computed_once(position), offered.where(accepted, guides.scores))
+
+    def offer(leaders: Array) -> Guides:
+        offered = swarm.scores.take(leaders)
+        accepted = computed_once(anew | accepts(offered, guides.scores, temperature, uniform))
+        position = jnp.where(accepted, computed_once(take(swarm.best, leaders, axis=1)), guides.position)
+        return Guides(position, offered.where(accepted, guides.scores))
+
+    partial = 2 * reach + 1 < len(uniform)
+    return if_needed(partial, lambda: offer(ring_best(swarm.scores, reach)), lambda: offer(swarm.scores.argbest()[None]))
 
 
 def covering_period(first_reach: Array, particles: int, iterations: Array) -> Array:
