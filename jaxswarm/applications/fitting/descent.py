@@ -104,7 +104,7 @@ def _iterate(misfit: Misfit, lanes: _Lanes, tolerance: float) -> tuple[_Lanes, n
         values=np.where(kept[:, None], moved.values, lanes.values),
         residuals=np.where(kept[:, None], moved.residuals, lanes.residuals),
         costs=np.where(kept, moved.costs, lanes.costs),
-        damping=np.clip(lanes.damping * factor, tolerance, 1e60),
+        damping=np.clip(lanes.damping * factor, tolerance, 1e200),
         refusals=refusals,
     )
     return lanes, converged, local.broken

@@ -1,5 +1,6 @@
 """`fit` and `fit_many`: check what the user gave, search, and put the results together."""
 
+import inspect
 import math
 import numbers
 import warnings
@@ -118,8 +119,10 @@ class _Settings:
     seed: Any = 0
 
     def check(self, model: Any, given: tuple, weighted: bool) -> None:
-        if not callable(model):
-            raise TypeError(f"The model must be a function of (params, x), but it is a {type(model).__name__}.")
+        try:
+            inspect.signature(model).bind("params", "x")
+        except TypeError as error:
+            raise TypeError(f"The model must be a function of (params, x), parameters first: {error}.") from None
         if is_traced([item for item in given if isinstance(item, jax.Array)]):
             raise TypeError("fit cannot run under jit, vmap or grad. Use js.fit_many for a batch, or js.minimize.")
         whole_number("searches", self.searches, 1, 10_000)

@@ -40,6 +40,7 @@ class Model:
                 "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters. Write it with "
                 "jax.numpy (jnp.exp for np.exp, jnp.where for `if`) and solve ODEs with Diffrax."
             ) from error
+        self._refuse_missing_parameters()
         self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
 
     def predict(self, point: Array, which: Array) -> Array:
@@ -74,6 +75,16 @@ class Model:
     def resolution(self) -> float:
         """The relative size below which a derivative cannot be told from its error."""
         return 1e-7 if self._jacobian is None else 1e-12
+
+    def _refuse_missing_parameters(self) -> None:
+        """JAX reads p[3] of three parameters as p[2], which would fit another model in silence. NumPy objects."""
+        params = self.parameters.structured((self.parameters.low + self.parameters.high) / 2)
+        try:
+            jax.eval_shape(lambda: as_array(self.function(params, on_device(self._first.x)), self._first.outputs))
+        except IndexError as error:
+            raise ValueError(f"The model reads a parameter that the space has no bounds for: {error}.") from error
+        except Exception:
+            return  # A sound model need not work on NumPy values.
 
     def _derivative(self, mode: Callable[..., Any]) -> Traced | None:
         try:
