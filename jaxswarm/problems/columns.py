@@ -24,11 +24,21 @@ Value = tuple[Any, bool]  # An array, and whether it has the batch as an extra l
 def map_columns(jaxpr: core.Jaxpr, arguments: Sequence[Any], mapped: Sequence[bool]) -> list[Array]:
     """Evaluate `jaxpr` over the last axis of the mapped arguments. Every result gets that last axis."""
     count = next(argument.shape[-1] for argument, flag in zip(arguments, mapped, strict=True) if flag)
-    if jaxpr.effects:  # Effects must be bound in order and with all their context, which is `vmap`'s business.
+    # Effects must be bound in order and with all their context, which is `vmap`'s business.
+    if jaxpr.effects or _sees_batching(jaxpr):
         function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
         return jax.vmap(function, [-1 if flag else None for flag in mapped], -1)(*arguments)
     results = _evaluate(jaxpr, list(zip(arguments, mapped, strict=True)), count)
     return [_batched(result, count) for result in results]
+
+
+def _sees_batching(jaxpr: core.Jaxpr) -> bool:
+    """Equinox, and so Diffrax, needs some results to stay unbatched, and `_apply` batches them all."""
+    return any(
+        eqn.primitive.name.startswith(("unvmap", "nonbatchable"))
+        or any(map(_sees_batching, core.jaxprs_in_params(eqn.params)))
+        for eqn in jaxpr.eqns
+    )
 
 
 def _evaluate(jaxpr: core.Jaxpr, inputs: list[Value], count: int) -> list[Value]:
