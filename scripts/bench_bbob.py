@@ -49,7 +49,7 @@ def peer_error(name, problem, budget, seed, floor=1e-8):
 
     def fun(rows):
         nonlocal best, left
-        values = problem.fun(np.clip(rows, -5, 5))
+        values = problem.fun(np.clip(rows, *problem.space[0]))
         best, left = min(best, values[:left].min() - problem.optimum), left - len(values)
         if left <= 0 or best <= floor:
             raise Spent

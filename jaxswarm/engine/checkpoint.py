@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxswarm.engine.files import write_atomically
+from jaxswarm.engine.files import remove_drafts, write_atomically
 from jaxswarm.problems.fingerprint import is_key
 
 FORMAT = 1
@@ -74,6 +74,7 @@ def save(path: Path, manifest: dict[str, Any], trees: dict[str, Any]) -> None:
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     write_atomically(path, buffer.getbuffer())
+    remove_drafts(path)
 
 
 def load(path: Path) -> Saved | None:

@@ -39,7 +39,10 @@ def choose_tile(job: Job, stages: Sequence[Stage], trials: int) -> int:
     if found[0].platform == "cpu":
         return _power_of_two_below(min(_CPU_TILE, _CPU_TILE_BYTES // _batch_bytes(job, stages)))
     fitting = _power_of_two_below(int(_DEVICE_SHARE * _memory(found[0])) // _lane_bytes(job, stages))
-    return min(fitting, _power_of_two_below(2 * -(-trials // len(found)) - 1))
+    rounds = -(-trials // (fitting * len(found)))
+    even = -(-trials // (rounds * len(found)))
+    grain = _power_of_two_below(even // 8)  # Like counts of trials share a program, for at most an eighth more work.
+    return -(-even // grain) * grain
 
 
 def require_memory(job: Job, stages: Sequence[Stage], trials: int, tile: int, all_at_once: bool) -> None:

@@ -1,5 +1,6 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
+import glob
 import os
 import uuid
 from pathlib import Path
@@ -16,4 +17,10 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) 
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what killed processes left half written. Only the one process that writes `path` may call this."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
         draft.unlink(missing_ok=True)

@@ -77,12 +77,13 @@ class Dialogue:
                 )
 
     def programs(self) -> Any:
-        """Trace the stages in turn, and yield each program as soon as it could be compiled."""
+        """Trace the stages in turn. A short run may never reach the later ones, so they are compiled on first use."""
         job, stages, trial = self.search.job, self.search.stages, Trial(np.int32(0), [])  # type: ignore[arg-type]
         for number, stage in enumerate(stages):
-            yield (first := program(ask_first, job, stage, *handed_to(stages, number, trial)))
-            yield (second := program(tell_and_ask, job, stage, first.shapes, self._blank(first.shapes)))
-            yield (rest := program(tell_and_ask, job, stage, second.shapes, self._blank(second.shapes)))
+            first = program(ask_first, job, stage, *handed_to(stages, number, trial))
+            second = program(tell_and_ask, job, stage, first.shapes, self._blank(first.shapes))
+            rest = program(tell_and_ask, job, stage, second.shapes, self._blank(second.shapes))
+            yield from () if number else (first, second, rest)
             self._programs.append((first, second, rest))
             trial = second.shapes.trial
 
