@@ -19,7 +19,7 @@ from jaxswarm.problems.objective import Objective, Source
 _HOPPING_SHARE = 0.2
 _BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
 _POLISH_SHARE = 0.1
-_NO_FINITE_GRADIENT = "every gradient of the objective was NaN or infinite"
+_NO_FINITE_GRADIENT = "every gradient of the objective held a NaN"
 
 
 class NoGradientError(ValueError):
@@ -82,7 +82,7 @@ def with_gradient_stages(
     if hops:
         share = _BLIND_SHARE if task.constrained or task.box.discrete is not None else _HOPPING_SHARE
         stages = _followed_by(stages, Stage(Hopping(rng=rng or "hash")), share, task)
-    if polish is not None:
+    if polish is not None and not (hops and type(polish) is Polish):  # Hopping polishes by L-BFGS as it goes.
         return _followed_by(stages, Stage(polish, finishing=True, takes_population=not hops), _POLISH_SHARE, task)
     if hops and patient:  # Hopping is a search, which patience ends. The best point is still to be polished.
         return _followed_by(stages, Stage(Polish(starts=1), finishing=True), _BLIND_SHARE, task)

@@ -38,8 +38,7 @@ class Dense:
     inverse: Array
 
     def times(self, vector: Array) -> Array:
-        # A batch of small `dot`s costs a library call each, and this is one loop.
-        return computed_once((self.inverse * vector[:, None]).sum(0))
+        return self.inverse @ vector
 
     def taught(self, lesson: Lesson) -> "Dense":
         step, change = lesson.step, lesson.change

@@ -12,11 +12,10 @@ from jaxswarm.engine.job import Search
 from jaxswarm.engine.trial import booked
 from jaxswarm.gradients.compiled import compiled_afresh, run_search
 from jaxswarm.gradients.descent import movable_width
-from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, with_changes
+from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, objective_of, with_changes
 
 MAX_NUMBERS = 2_000
 _AGREEMENT = 0.05  # How far the quotients over a step and over half of it may differ.
-_WIDE_STEP = 0.05  # For quotients that are random, and mean something only on average.
 _OFFSETS = (1, -1, 0.5, -0.5)
 
 Found = tuple[Array, Array]  # Each trial's best point and its value.
@@ -33,6 +32,7 @@ class Resolution:
 
 def finite_tangents(inputs: Inputs, values: list[Array], tangents: Tangents, found: Found) -> Found:
     """Reverse mode needs the whole Jacobian, so each number that moves costs four searches or eight."""
+    inputs.refuse_coefficients(tangents)
     sizes = {place: _as_rows(inputs, place, tangent).shape[1] for place, tangent in tangents.items()}
     if sum(sizes.values()) > MAX_NUMBERS or any(jnp.iscomplexobj(tangent) for tangent in tangents.values()):
         raise ValueError(
@@ -49,26 +49,23 @@ def finite_tangents(inputs: Inputs, values: list[Array], tangents: Tangents, fou
 def _jacobians(inputs: Inputs, sizes: dict[int, int], values: list[Array], found: Found) -> Found:
     """For each trial, a row for each number. The rows of `trial_args` all move at once, since trials are apart."""
     search, dtype = inputs.filled(values), found[1].dtype
-    resolution, noisy = _resolution(search, found), search.job.objective.noisy  # type: ignore[union-attr]
+    resolution = _resolution(search, found)
     numbers = _joined(inputs, {place: values[place] for place in sizes})
-    random = jnp.concatenate([jnp.full(size, noisy or inputs.roles[at] is Role.METHOD) for at, size in sizes.items()])
 
     def quotients(column: Array, step: Array) -> Found:
         def rerun(offset: Array) -> Found:
             shift = offset * step[:, None] * (jnp.arange(numbers.shape[1]) == column)
             return _found(inputs.filled(with_changes(values, _shifted(inputs, sizes, values, shift))))
 
-        return _quotients(lax.map(rerun, jnp.array(_OFFSETS, dtype)), step, resolution, random[column])
+        return _quotients(lax.map(rerun, jnp.array(_OFFSETS, dtype)), step, resolution)
 
     def row(column: Array) -> Found:
         """Try a step that suits numbers of size 1. Where that fails for a smaller one, try a step of its own size."""
         size = jnp.abs(numbers[:, column]).astype(dtype)
-        small, share = (size > 0) & (size < 1), jnp.where(random[column], _WIDE_STEP, _step(dtype))
+        small = (size > 0) & (size < 1)
 
         def attempt(carry: tuple[Array, Found]) -> tuple[Array, Found]:
-            new = quotients(
-                column, share * jnp.where(small & ((carry[0] > 0) | random[column]), size, jnp.maximum(size, 1))
-            )
+            new = quotients(column, _step(dtype) * jnp.where(small & (carry[0] > 0), size, jnp.maximum(size, 1)))
             return carry[0] + 1, jax.tree.map(lambda old, new: jnp.where(jnp.isnan(old), new, old), carry[1], new)
 
         def unsettled(carry: tuple[Array, Found]) -> Array:
@@ -81,13 +78,13 @@ def _jacobians(inputs: Inputs, sizes: dict[int, int], values: list[Array], found
     return jax.tree.map(lambda rows: rows.swapaxes(0, 1), lax.map(row, jnp.arange(numbers.shape[1])))
 
 
-def _quotients(runs: Found, step: Array, resolution: Resolution, random: Array) -> Found:
+def _quotients(runs: Found, step: Array, resolution: Resolution) -> Found:
     """Central quotients, or NaN where those over half the step disagree, as they do across a jump or in noise."""
 
     def checked(results: Array, floor: Array, trusted: Any) -> Array:
         whole, half = results[0] - results[1], results[2] - results[3]
         agree = jnp.abs(whole - 2 * half) <= _AGREEMENT * jnp.abs(whole) + floor
-        return jnp.where(random | (agree.all(-1, keepdims=True) & trusted), whole / (2 * step[:, None]), jnp.nan)
+        return jnp.where(agree.all(-1, keepdims=True) & trusted, whole / (2 * step[:, None]), jnp.nan)
 
     points, values = runs
     # A search that only compares values may take the very same path. That is no proof that the minimum stays put.
@@ -110,13 +107,13 @@ def _found(search: Search) -> Found:
 def _resolution(search: Search, found: Found) -> Resolution:
     """Look a hundredth of a step to each side, along each axis."""
     job, (points, values) = search.job, found
-    gap = 0.01 * _step(values.dtype) * movable_width(job.box)
+    gap, key = 0.01 * _step(values.dtype) * movable_width(job.box), jnp.zeros(2, jnp.uint32)
 
     def rises(axis: Array) -> Array:
         shifts = jnp.array([[1], [-1]], gap.dtype) * jnp.where(jnp.arange(job.box.dim) == axis, gap, 0)
 
         def around(point: Array, data: list[Array]) -> Array:
-            return job.objective.score(job.box.clip(point + shifts), jnp.zeros(2, jnp.uint32), data).feasible_value  # type: ignore[union-attr]
+            return objective_of(search).score(job.box.clip(point + shifts), key, data).feasible_value
 
         return jax.vmap(around)(points, search.data) - values[:, None]
 

@@ -15,7 +15,8 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.descent import Descent, advance, descents_at
 from jaxswarm.gradients.polish import Purse
 
-_FIRST_REACH = 0.1
+_FIRST_REACH = 0.1  # Of the width.
+_ANYWHERE = 0.08
 
 
 @pytree
@@ -71,6 +72,7 @@ class Hopping(Method):
         tired = age > 200 + 10 * state.box.dim
         ended = computed_once(descents.finished | (state.live & ~leading & (settled | tired | descents.fresh)))
         better = ended & descents.score.beats(state.home_scores)
+        # Shakes grow while they fall back into the same basin, and shrink while they do not.
         returned = (jnp.abs(descents.point - state.homes) <= 0.1 * state.reach[:, None] * state.box.width).all(-1)
         reach = clamp(state.reach * jnp.where(ended, jnp.where(returned, 1.2, 0.95), 1), 1e-4, 0.5)
         homes = jnp.where(better[:, None], descents.point, state.homes)
@@ -90,11 +92,11 @@ class Hopping(Method):
 
 
 def jumped(homes: Array, reach: Array, box: Box, random: Random) -> Array:
-    """Half of the jumps shake every coordinate. The others throw a few coordinates far."""
+    """Shake every coordinate, or throw a few of them far, or now and then start anywhere in the box."""
     count, dim = homes.shape
     kind, length = random.pair("kind", (count, 1), homes.dtype)
     chance, place = random.pair("jump", homes.shape, homes.dtype)
     shake = 2 * length * reach[:, None] * (2 * place - 1)
     thrown = (chance * dim < 1) | (jnp.arange(dim) == random.index("sure", (count, 1), dim))
-    step = jnp.where(kind < 0.5, shake, jnp.where(thrown, length * (2 * place - 1), 0))
-    return box.travel(homes, step * box.width)[0]
+    step = jnp.where(kind < 0.5 + _ANYWHERE / 2, shake, jnp.where(thrown, length * (2 * place - 1), 0))
+    return jnp.where(kind < _ANYWHERE, box.at(place), box.travel(homes, step * box.width)[0])

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jaxswarm.gradients.compiled import compiled_afresh
 from jaxswarm.gradients.descent import movable_width
-from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, spread, tangent_of, with_rule
+from jaxswarm.gradients.inputs import Inputs, Tangents, constant, objective_of, spread, tangent_of, with_rule
 from jaxswarm.gradients.minimum import Landscape, Minimum, minimum_near
 
 
@@ -18,7 +18,9 @@ def implicit_tangents(
     inputs: Inputs, equalities: bool, values: list[Array], tangents: Tangents, found: tuple[Array, Array]
 ) -> tuple[Array, Array]:
     """The tangents of the best points and of their values. A minimum does not depend on where the search began."""
-    _require_implicit(inputs, values, tangents)
+    inputs.refuse_coefficients(tangents)
+    if objective_of(inputs.filled(values)).noisy:
+        raise ValueError('The best point of a noisy objective is no stationary point. Pass diff="finite".')
     try:
         minima = compiled_afresh(functools.partial(_each, inputs, minimum_near), constant(values), found[0])
     except Exception as error:  # The objective has been traced, and JAX's refusals to differentiate have no one type.
@@ -73,17 +75,6 @@ def _each(inputs: Inputs, function: Callable[..., Any], values: list[Array], *ro
     job, key = search.job, jnp.zeros(2, jnp.uint32)
 
     def one(data: list[Array], *rows: Any) -> Any:
-        assert job.objective is not None
-        return function(Landscape(functools.partial(job.objective.plain, key=key, data=data), job.box), *rows)
+        return function(Landscape(functools.partial(objective_of(search).plain, key=key, data=data), job.box), *rows)
 
     return jax.vmap(one)(search.data, *rows)
-
-
-def _require_implicit(inputs: Inputs, values: list[Array], tangents: Tangents) -> None:
-    if names := [inputs.names[place] for place in tangents if inputs.roles[place] is Role.METHOD]:
-        raise ValueError(
-            f"A minimum does not depend on the method's coefficients ({', '.join(names)}), but a search does. Pass "
-            'diff="unrolled" for a short run, or diff="finite" for a long one.'
-        )
-    if inputs.filled(values).job.objective.noisy:  # type: ignore[union-attr]
-        raise ValueError('The best point of a noisy objective is no stationary point. Pass diff="finite".')

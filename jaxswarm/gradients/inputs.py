@@ -13,6 +13,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Search
+from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.slots import Slot
 from jaxswarm.problems.space import Space
 
@@ -77,6 +78,13 @@ class Inputs:
         low, high = (jnp.concatenate(side) for side in zip(*walls, strict=True))
         return Box(low, high, self.discrete)
 
+    def refuse_coefficients(self, tangents: Tangents) -> None:
+        if names := [self.names[place] for place in tangents if self.roles[place] is Role.METHOD]:
+            raise ValueError(
+                f"A minimum does not depend on the method's coefficients ({', '.join(names)}), though a search does. "
+                'For a short run pass diff="unrolled". Tune a long one with an outer search: see docs/gradients.md.'
+            )
+
     def spoilt(self, tangents: Tangents, known: Array) -> Array:
         """A tangent for each trial: 0 where `known`, and else NaN, in reverse mode too, which `where` would not give.
 
@@ -97,6 +105,11 @@ class Inputs:
             return spread(self.spoilt(tangents, known), array)
 
         return array + with_rule(rule, values, jnp.zeros_like(array), known)
+
+
+def objective_of(search: Search) -> Objective:
+    assert search.job.objective is not None  # A host objective is refused under any transformation.
+    return search.job.objective
 
 
 def with_rule(rule: Callable[..., Any], values: list[Array], output: Any, *extra: Any) -> Any:

@@ -86,7 +86,8 @@ def probes(count: int, like: Array) -> Array:
 
 
 def _inverse_root(diagonal: Array) -> Array:
-    return lax.rsqrt(jnp.where(diagonal == 0, 1, diagonal))
+    """Without curvature, any slope at all must give a long step, however small the objective's scale is."""
+    return lax.rsqrt(jnp.where(diagonal == 0, jnp.finfo(diagonal.dtype).tiny ** 0.9, diagonal))
 
 
 def _negligible(like: Array) -> float:
