@@ -20,7 +20,7 @@ def draw_swarm(ax):
     heights = [[problem.fun(np.array([x, y])) for x in first] for y in second]
     ax.contourf(first, second, heights, levels=12, cmap="Blues_r", alpha=0.7)
     positions = run.diagnostics["positions"]
-    for label, sample, colour in [("start", 0, "white"), ("midway", len(positions) // 2, "#E69F00")]:
+    for label, sample, colour in [("early", 0, "white"), ("midway", len(positions) // 2, "#E69F00")]:
         ax.scatter(*positions[sample].T, s=26, color=colour, edgecolors="black", linewidths=0.5, label=label)
     ax.scatter(*run.x, s=170, marker="*", color="#D55E00", edgecolors="black", linewidths=0.6, label="best")
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, handletextpad=0, columnspacing=1)

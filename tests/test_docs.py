@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -42,7 +43,7 @@ def run_examples(page, folder):
 def anchors(page):
     """The names that GitHub gives to headings."""
     parsed, names = tokens(page), []
-    for opening, heading in zip(parsed, parsed[1:], strict=False):
+    for opening, heading in pairwise(parsed):
         if opening.type == "heading_open":
             text = "".join(part.content for part in heading.children if part.type in ("text", "code_inline"))
             names.append(re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-"))
