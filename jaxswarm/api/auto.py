@@ -36,12 +36,12 @@ def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy
 def _restarts(small: int, dim: int, max_evals: int) -> list[Stage]:
     """Many small runs suit weak structure, large ones a bumpy funnel, and narrow ones the best point's surroundings."""
     medium = small * (_MEDIUM if _affords(max_evals, small * _MEDIUM) else 1)
-    stages, length, planned = [], min(_ROUND * dim, max_evals), 0
+    stages, length, planned = [_runs(medium, 0, 0.04, 0.15)], min(_ROUND * dim, max_evals), 0
     while planned < max_evals:
         large = small * (_HUGE if planned > 2 * _ROUND * dim else _LARGE)
-        stages += [_runs(medium, 0.04 * length, 0.02, 0.1)]
-        stages += [_runs(large, 0.1 * length, 0.05, 0.15, 0.5, warm=True)] if _affords(max_evals, large) else []
-        stages += [_runs(small, 0.15 * length, 0.005, 0.1, abandon=0.1)]
+        if _affords(max_evals, large):
+            stages += [_runs(large, 0.2 * length if planned else 0, 0.05, 0.15, 0.5, warm=True)]
+        stages += [_runs(small, 0.17 * length, 0.005, 0.1, abandon=0.1)]
         stages += [_runs(medium, 0.15 * length, 0.005, 0.1, 0.6, warm=True)]
         planned, length = planned + length // 2, length * 3
     return [*stages, _runs(small, _ENDLESS, 0.005, 0.2, 0.2, abandon=0.1)]

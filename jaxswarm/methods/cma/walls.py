@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxswarm.core.box import Box
 
-_MARGIN = 0.05  # Of the width, on either side of each wall.
+_MARGIN = 0.005  # Of the width, on either side of each wall. A wider one bends the valleys that pass near a wall.
 
 
 def fold(points: Array, box: Box) -> Array:

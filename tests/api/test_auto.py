@@ -1,0 +1,34 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxswarm as js
+from jaxswarm.api.auto import auto_stages
+from jaxswarm.problems.formulas import rastrigin
+from scripts.bench_constraints import PROBLEMS, solve
+
+
+def test_solves_separable_and_rotated_problems_without_gradients():
+    """One program, whose data makes it a Rastrigin function or an ellipsoid, on the axes or off them."""
+    dim, random = 8, np.random.default_rng(3)
+    rotation, shift = np.linalg.qr(random.normal(size=(dim, dim)))[0], random.uniform(-4, 4, dim)
+
+    def fun(x, matrix, bumps):
+        return rastrigin(jnp, matrix @ (x - shift)) * bumps + ((matrix @ (x - shift)) ** 2).sum()
+
+    for args in [(np.eye(dim), 10.0), (np.logspace(0, 3, dim)[:, None] * rotation, 0.0)]:
+        r = js.minimize(fun, [(-5, 5)] * dim, args=args, trials=8, max_evals=12_000, polish=None, dtype="float64")
+        assert (r.fun < 1e-8).all()
+
+
+@pytest.mark.parametrize("problem", [PROBLEMS[0], PROBLEMS[2]], ids=lambda problem: problem.name)
+def test_design_problems(problem):
+    assert np.median(solve(problem, "auto", trials=5)) < max(problem.optimum * 1.0001, 1e-9)
+
+
+@pytest.mark.parametrize("dim", [1, 30, 3000])
+@pytest.mark.parametrize("per_dimension", [100, 10_000, 600_000])
+def test_any_budget_needs_few_programs_and_ends_with_a_stage_that_never_gives_up(dim, per_dimension):
+    stages = auto_stages(js.Box(np.zeros(dim), np.ones(dim)), dim * per_dimension, 0, False, False)
+    assert len({(type(stage.method), stage.method.particles) for stage in stages}) <= 5
+    assert stages[-1].method.restart_patience > dim * per_dimension and len(stages) < 30
