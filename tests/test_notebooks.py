@@ -85,7 +85,7 @@ def first_cell(versions, *, found=None, source="", also=(), loaded=(), after=Non
         mock.patch.object(subprocess, "run", pip),
         mock.patch.dict(sys.modules),
     ):
-        del sys.modules["jax"]
+        sys.modules.pop("jax", None)
         sys.modules.update(dict.fromkeys(loaded, SimpleNamespace()))
         exec(code.replace("ALSO_NEEDED = []", f"ALSO_NEEDED = {list(also)!r}"), {})
         assert ("jax" in sys.modules) == ("jax" in loaded)
