@@ -5,10 +5,11 @@ Seconds are the median wall time of one fit, which leaves out compilation. Those
 
 import argparse
 import multiprocessing
-import resource
+import re
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import ortho_group
@@ -51,19 +52,21 @@ def blobs(rows):
     return datasets.make_blobs(rows, 10, centers=10, cluster_std=4, random_state=0)[0]
 
 
-def clustering():
-    def rivals(clusters):
-        return {
-            "SwarmKMeans": SwarmKMeans(clusters),
-            **{f"KMeans(n_init={starts})": KMeans(clusters, n_init=starts) for starts in (10, 300)},
-        }
+def rivals(clusters):
+    restarted = {f"KMeans(n_init={starts})": KMeans(clusters, n_init=starts) for starts in (10, 300)}
+    return {"SwarmKMeans": SwarmKMeans(clusters), **restarted}
 
+
+def iris():
     for clusters, best in enumerate(IRIS_BEST, 2):
         for name, model in rivals(clusters).items():
             fits, seconds = fit_each(model, [(datasets.load_iris().data,)] * 10)
             show(
                 f"iris, k={clusters}", name, f"best known in {sum(f.inertia_ < best + 1e-6 for f in fits)}/10", seconds
             )
+
+
+def clustering():
     cases = {
         "digits": (datasets.load_digits().data, 10),
         "50 blobs": (datasets.make_blobs(3000, centers=50, cluster_std=0.3, random_state=0)[0], 50),
@@ -149,11 +152,13 @@ def projection():
 def peak_memory(model, rows):
     X = blobs(rows)
     _, seconds = fit_each(model, [(X, X[:, 0] + X[:, 1] ** 2)])
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB", seconds
+    # getrusage would give the parent's peak if that is higher.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    return f"{int(peak) / 1024:.0f} MiB", seconds
 
 
 def memory():
-    """The peak resident size (in Linux's unit) and the time of a first fit, each in a new process."""
+    """The peak resident size (on Linux) and the time of a first fit, each in a new process."""
     runs = [(SwarmKMeans(10), rows) for rows in (1000, 10_000, 100_000)] + [(KMeans(10, n_init=10), 100_000)]
     runs += [(m, rows) for m in (ProjectionPursuit(1), SwarmFeatureSelector(Ridge())) for rows in (10_000, 100_000)]
     for model, rows in runs:
@@ -162,7 +167,7 @@ def memory():
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (clustering, interactions, nested, batched, projection, memory)}
+    sections = {each.__name__: each for each in (iris, clustering, interactions, nested, batched, projection, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
     names = parser.parse_args().sections or sections

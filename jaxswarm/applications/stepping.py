@@ -13,9 +13,9 @@ from jaxswarm.core.protocol import Method
 from jaxswarm.core.scores import Scores
 
 
-def begin(method: Method, random: np.random.RandomState, box: Box, budget: int, points: Any, values: Any) -> Any:
-    """The method's first state, from scored points and scikit-learn's kind of random state."""
-    return _init(method, random.randint(2**31 - 1), box, budget, points, values)
+def begin(method: Method, random: np.random.RandomState, limits: tuple, budget: int, points: Any, values: Any) -> Any:
+    """The method's first state, from the box's (low, high) arrays, scored points and a NumPy random state."""
+    return _init(method, random.randint(2**31 - 1), Box(*limits), budget, points, values)
 
 
 def step_on_host(method: Method, state: Any, evaluate: Callable[[np.ndarray], np.ndarray]) -> Any:

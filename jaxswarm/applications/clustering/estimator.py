@@ -18,7 +18,6 @@ from jaxswarm.applications.clustering.descent import Rows, descend, inertia
 from jaxswarm.applications.clustering.method import CentreSwarm, State
 from jaxswarm.applications.padding import padded
 from jaxswarm.applications.stepping import begin
-from jaxswarm.core.box import Box
 from jaxswarm.core.protocol import step
 from jaxswarm.core.pytree import whole_number
 
@@ -33,7 +32,8 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         n_clusters: The number of centres.
         particles: How many sets of centres search together. Each starts from k-means++.
         max_iter: The most iterations. In one, every particle moves and then descends.
-        patience: The search stops after this many iterations without progress.
+        patience: The search stops after this many iterations without progress. The default is 30, or 100 on up
+            to 512 distinct rows, where iterations cost little.
         random_state: An int or a `RandomState` makes the result repeatable.
 
     Attributes:
@@ -49,7 +49,7 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         *,
         particles: int = 10,
         max_iter: int = 300,
-        patience: int = 30,
+        patience: int | None = None,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -62,11 +62,11 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         """Find the centres. A row of weight 2 counts exactly as two copies of it do, and `y` is ignored."""
         X = validate_data(self, X, dtype=_FLOATS)
         clusters = whole_number("n_clusters", self.n_clusters)
-        limits = {name: whole_number(name, getattr(self, name)) for name in ("particles", "max_iter", "patience")}
         if len(X) < clusters:
             raise ValueError(f"n_clusters={clusters} needs at least as many rows, but n_samples={len(X)}.")
         weights = _checked_weights(sample_weight, len(X))
         distinct, masses = _merge_copies(X, weights)
+        limits = self._limits(len(distinct))
         if len(distinct) < clusters:
             message = f"X has only {len(distinct)} distinct rows, so some of the {clusters} clusters are empty."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -75,7 +75,7 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         elif clusters == 1:
             centres, self.n_iter_ = np.average(distinct, 0, masses)[None], 1
         else:
-            centres, self.n_iter_ = _search(distinct, masses, clusters, check_random_state(self.random_state), **limits)
+            centres, self.n_iter_ = _search(distinct, masses, clusters, check_random_state(self.random_state), *limits)
         self.cluster_centers_ = centres.astype(X.dtype)
         self._n_features_out = clusters
         self.labels_, squares = self._assign(X)
@@ -95,6 +95,10 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         """Minus the sum of squared distances to the nearest centres."""
         X = self._checked(X)
         return -float(_checked_weights(sample_weight, len(X)) @ self._assign(X)[1])
+
+    def _limits(self, rows: int) -> tuple[int, int, int]:
+        patience = (100 if rows <= 512 else 30) if self.patience is None else whole_number("patience", self.patience)
+        return whole_number("particles", self.particles), whole_number("max_iter", self.max_iter), patience
 
     def _checked(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -151,7 +155,7 @@ def _search(
         swarm = CentreSwarm(Rows.of(values, weights, clusters), particles)
         points = padded(np.stack(starts), particles, *swarm.rows.shape_of_centres).reshape(particles, -1)
         edge = np.ones(points.shape[1])
-        state = begin(swarm, random, Box(-edge, edge), particles * max_iter, points, np.full(particles, np.inf))
+        state = begin(swarm, random, (-edge, edge), particles * max_iter, points, np.full(particles, np.inf))
         record, progressed, iteration = np.inf, 0, 0
         while iteration < min(max_iter, progressed + patience):
             state, iteration = _iterate(swarm, state), iteration + 1

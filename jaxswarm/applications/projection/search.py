@@ -9,7 +9,6 @@ from jaxswarm.applications.padding import padded, padded_size
 from jaxswarm.applications.projection.frames import promising, unit, whitening
 from jaxswarm.applications.projection.method import Flocks
 from jaxswarm.applications.stepping import begin, step_on_host
-from jaxswarm.core.box import Box
 
 _FLOCKS = 16
 # In each round fewer flocks fly, more tightly, from the best places so far: (flocks, first radius, last radius).
@@ -66,13 +65,13 @@ def _fly(
 ) -> np.ndarray:
     dim = points.shape[1]
     width = padded_size(dim, 32)
-    box, points = Box(*padded(np.outer([-1.0, 1.0], np.ones(dim)), 2, width)), padded(points, len(points), width)
-    for count, *radii in _ROUNDS:
+    edge, points = padded(np.ones(dim), width), padded(points, len(points), width)
+    for count, wide, narrow in _ROUNDS:
         chosen = _distinct(points, values, count)
-        flocks, first = Flocks(*radii), np.full(_FLOCKS, np.inf)
+        flocks, first = Flocks(wide, narrow), np.full(_FLOCKS, np.inf)
         first[: len(chosen)] = values[chosen]
         budget = iterations * flocks.particles * len(chosen)
-        state = begin(flocks, random, box, budget, points[np.resize(chosen, _FLOCKS)], first)
+        state = begin(flocks, random, (-edge, edge), budget, points[np.resize(chosen, _FLOCKS)], first)
         for _ in range(iterations):
             state = step_on_host(flocks, state, depths)
         points, values = np.asarray(state.best), np.asarray(state.scores.value)

@@ -134,7 +134,7 @@ def linear_scorer(estimator: Any, scoring: Any, X: Any, y: Any, folds: Sequence[
         arrays = jax.device_put(
             (columns, padded(target, rows), train, test, np.float64(penalty), np.bool_(before != []))
         )
-    return LinearScorer(*arrays, logistic=logistic, metric=metric)
+    return LinearScorer(*arrays, logistic, metric)  # type: ignore[call-arg]
 
 
 def _pays(rows: int, width: Any, logistic: bool) -> Any:
@@ -217,6 +217,6 @@ def _newton(solve: Callable, design: Array, penalties: Array, y: Array, weights:
         change, sound = solve(weights * wrong * (1 - wrong), pull)
         return coefficients + change, abs(change).max() < 1e-4, sound, steps + 1
 
-    start = jnp.zeros(len(design)), False, True, 0
+    start = jnp.zeros(len(design)), jnp.array(False), jnp.array(True), 0
     coefficients, converged, sound, _ = lax.while_loop(lambda c: ~c[1] & c[2] & (c[3] < _NEWTON_STEPS), step, start)
     return coefficients, converged & sound

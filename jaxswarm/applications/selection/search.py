@@ -10,7 +10,6 @@ import numpy as np
 from jaxswarm.applications.padding import padded, padded_size
 from jaxswarm.applications.selection.method import SubsetSwarm
 from jaxswarm.applications.stepping import begin, step_on_host
-from jaxswarm.core.box import Box
 
 _PARTICLES = 16
 _SURVEYED_SIZES = (4, 13)
@@ -109,8 +108,8 @@ def _fly(ledger: Ledger, size: int | None, worth: np.ndarray, random: np.random.
     # A leader of the wrong size counts as unscored, and takes the right size in its first move.
     values = np.where(subsets.sum(1) == (size or subsets.sum(1)), ledger.values(subsets), np.inf)
     swarm = SubsetSwarm(size or 1, size or features, padded(worth, width))
-    box = Box(np.zeros(width), padded(np.ones(features), width))
-    state = begin(swarm, random, box, ledger.budget, padded(subsets, _PARTICLES, width), values)
+    limits = np.zeros(width), padded(np.ones(features), width)
+    state = begin(swarm, random, limits, ledger.budget, padded(subsets, _PARTICLES, width), values)
     for _ in range(math.ceil(_MOST_REPEATS * ledger.budget / _PARTICLES)):
         if len(ledger.scores) == ledger.budget:
             break
