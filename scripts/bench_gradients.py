@@ -1,6 +1,6 @@
 """What gradients are worth: Lennard-Jones clusters, Rosenbrock with polish, and the noise of unrolled gradients.
 
-python scripts/bench_gradients.py [clusters] [rosenbrock] [unrolled] [tuning] [--trials N] [--atoms 13 19 38]
+python scripts/bench_gradients.py [clusters] [rosenbrock] [unrolled] [tuning]
 """
 
 import argparse
@@ -81,13 +81,16 @@ def with_jaxswarm(method):
 
 
 def clusters(options):
-    searches = {f'`Hybrid("{name}")`': with_jaxswarm(js.Hybrid(name)) for name in ("pso", "aio")}
-    searches['`"auto"`'] = with_jaxswarm("auto")
-    searches |= {"Multistart L-BFGS-B": with_scipy(multistart), "SciPy's `basinhopping`": with_scipy(basinhopping)}
+    searches = {
+        '`Hybrid("pso")`': (with_jaxswarm(js.Hybrid("pso")), options.trials),
+        '`Hybrid("aio")`': (with_jaxswarm(js.Hybrid("aio")), options.trials),
+        '`"auto"`': (with_jaxswarm("auto"), options.trials),
+        "Multistart L-BFGS-B": (with_scipy(multistart), options.scipy_trials),
+        "SciPy's `basinhopping`": (with_scipy(basinhopping), options.scipy_trials),
+    }
     print("| Atoms | Search | Found | Median evaluations | Median energy | Seconds |\n|---|---|---|---|---|---|")
     for atoms in options.atoms:
-        trials = options.trials if atoms < 38 else max(options.trials // 5, 1)
-        for name, run in searches.items():
+        for name, (run, trials) in searches.items():
             started = time.perf_counter()
             best, nfev = run(atoms, trials)
             found = f"{np.sum(best <= MINIMA[atoms] + FOUND)}/{trials}"
@@ -143,7 +146,8 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (clusters, rosenbrock, unrolled, tuning)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
-    parser.add_argument("--trials", type=int, default=20, help="a fifth as many for 38 atoms")
+    parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--scipy-trials", type=int, default=20, help="each can take half a minute")
     parser.add_argument("--atoms", type=int, nargs="+", choices=list(MINIMA), default=list(MINIMA))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):

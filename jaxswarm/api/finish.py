@@ -50,27 +50,18 @@ def resolve_polish(polish: Any) -> Method | str | None:
     return OptaxPolish(transformation=polish)
 
 
-def with_gradient(source: Source | HostObjective, objective: Objective | None, asker: str) -> Objective:
-    """The objective with its gradient, or a `NoGradientError` that says why `asker` cannot have it."""
-    if objective is None or not isinstance(source, Source):
-        raise NoGradientError(asker, "the objective runs on the host, which gives none")
-    try:
-        return source.with_gradient(objective)
-    except Exception as error:  # The plain trace worked, and JAX's refusals to differentiate have no common type.
-        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
-        raise NoGradientError(asker, f"JAX cannot differentiate the objective ({cause})") from error
-
-
-def gradient_if_any(
-    source: Source | HostObjective, objective: Objective | None
+def with_gradient(
+    source: Source | HostObjective, objective: Objective | None, asker: str | None, unasked: bool
 ) -> tuple[Objective | None, tuple[str, ...]]:
-    """For "auto": the objective, with its gradient if that is of use, and otherwise a note."""
-    if all(slot.whole for slot in source.space.slots):
+    """Add the gradient that `asker` needs. "auto" takes one `unasked` where it is of use, and else leaves a note."""
+    if asker is not None:
+        return _differentiated(source, objective, asker), ()
+    if not unasked or all(slot.whole for slot in source.space.slots):
         return objective, ()
     if source.noisy:
         return objective, (_skipped("the objective is noisy, so two values cannot be compared"),)
     try:
-        return with_gradient(source, objective, "Polish"), ()
+        return _differentiated(source, objective, "polish"), ()
     except NoGradientError as error:
         return objective, (_skipped(error.reason),)
 
@@ -97,6 +88,16 @@ def with_gradients_checked(result: Result, ledger: Ledger, asker: str | None) ->
     if asker is not None:
         raise NoGradientError(asker, _NO_FINITE_GRADIENT, result)
     return replace(result, _notes=(*result._notes, _skipped(_NO_FINITE_GRADIENT)))
+
+
+def _differentiated(source: Source | HostObjective, objective: Objective | None, asker: str) -> Objective:
+    if objective is None or not isinstance(source, Source):
+        raise NoGradientError(asker, "the objective runs on the host, which gives none")
+    try:
+        return source.with_gradient(objective)
+    except Exception as error:  # The plain trace worked, and JAX's refusals to differentiate have no common type.
+        cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
+        raise NoGradientError(asker, f"JAX cannot differentiate the objective ({cause})") from error
 
 
 def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:

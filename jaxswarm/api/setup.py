@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxswarm.api.finish import gradient_if_any, resolve_polish, with_gradient, with_gradient_stages
+from jaxswarm.api.finish import resolve_polish, with_gradient, with_gradient_stages
 from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
@@ -75,12 +75,10 @@ def set_up(request: Request) -> Setup:
     objective = source.objective() if isinstance(source, Source) else None
 
     max_evals, given = budget_of(request.max_evals, space.dim), 0 if guesses is None else len(guesses)
-    polish, notes = resolve_polish(request.polish), ()
+    polish = resolve_polish(request.polish)
     named = polish if isinstance(polish, Method) else None
-    if asker := _asker(method, named):
-        objective = with_gradient(source, objective, asker)
-    elif isinstance(method, str) and polish is not None:
-        objective, notes = gradient_if_any(source, objective)
+    asker, unasked = _asker(method, named), isinstance(method, str) and polish is not None
+    objective, notes = with_gradient(source, objective, asker, unasked)
     differentiable = objective is not None and objective.with_gradient is not None
     task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable)
     stages = search_stages(method, task, request.rng, request.diagnostics)

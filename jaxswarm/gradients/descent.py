@@ -64,8 +64,9 @@ class Descent:
     def sent_to(self, start: Array, condition: Array, again: bool = False) -> "Descent":
         """Begin at `start`, if `condition` holds."""
         trial, idle = jnp.where(condition, start, self.trial), jnp.where(condition, 0, self.idle)
-        flags = {"fresh": self.fresh | condition, "finished": self.finished & ~condition}
-        return replace(self, trial=trial, idle=idle, again=jnp.where(condition, again, self.again), **flags)
+        fresh, finished = self.fresh | condition, self.finished & ~condition
+        in_place = jnp.where(condition, again, self.again)
+        return replace(self, trial=trial, idle=idle, again=in_place, fresh=fresh, finished=finished)
 
     def settled(self, rival: Array) -> Array:
         """Whether, by the curvature learnt so far, the fall that is left is nothing beside the gap to `rival`."""
@@ -74,6 +75,7 @@ class Descent:
 
     def told(self, score: Scores, live: Array, box: Box) -> "Descent":
         """Take in the score of `trial`, and choose the next one. Nothing changes unless the row was `live`."""
+        assert score.gradient is not None
         width = movable_width(box)
         scaled = jnp.where(width > 0, score.gradient * width, 0)
         free = (width > 0) & ~pushed_out(self.trial, scaled, box)
@@ -114,7 +116,7 @@ class Descent:
         """Armijo's test or, where rounding hides the change of value, Hager and Zhang's test of the slopes."""
         lower = score.value < self.score.value + _DECREASE * self.unit * jnp.minimum(before, 0)
         level = (score.value <= self.lowest + _rounding(self.lowest)) & (after <= -0.8 * before) & (before < 0)
-        return lower | level if score.violation is None else (lower | level) & (score.violation <= self.score.violation)
+        return (lower | level) & as_feasible(score, self.score)
 
     def _next_line(self, tried: Array, turns: Array, accepted: Array, shorter: Array, box: Box) -> Line:
         """Turn to a new direction, go on along one that is still steep, or go back."""
@@ -162,6 +164,10 @@ def movable_width(box: Box) -> Array:
 def pushed_out(point: Array, slope: Array, box: Box) -> Array:
     """The coordinates that stand on a wall, with the way down leading through it."""
     return ((point <= box.low) & (slope > 0)) | ((point >= box.high) & (slope < 0))
+
+
+def as_feasible(score: Scores, other: Scores) -> Array | bool:
+    return score.violation is None or other.violation is None or score.violation <= other.violation
 
 
 def nudged(point: Array, attempt: Array, box: Box) -> Array:

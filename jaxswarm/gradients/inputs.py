@@ -47,10 +47,12 @@ class Inputs:
     @staticmethod
     def of(search: Search, space: Space) -> tuple["Inputs", list[Array]]:
         job = search.job
-        parts = [(job.objective, space.limits), search.data, search.stages, replace(job, objective=None, box=None)]  # type: ignore[arg-type]
+        rest = replace(job, objective=None, box=None)  # type: ignore[arg-type]
+        parts = [(job.objective, space.limits), search.data, search.stages, rest]  # In the order of `Role`.
         flat, structure = jax.tree.flatten_with_path(parts)
         places: dict[tuple[Role, int], int] = {}
-        holes, values, names = {}, [], []
+        values: list[Any] = []
+        holes, names = {}, []
         for at, (path, leaf) in enumerate(flat):
             if isinstance(leaf, jax.core.Tracer):
                 holes[at] = places.setdefault((list(Role)[path[0].idx], id(leaf)), len(values))
@@ -59,10 +61,8 @@ class Inputs:
                     names.append(jax.tree_util.keystr(path[-1:], simple=True))
         leaves = [None if at in holes else leaf for at, (_, leaf) in enumerate(flat)]
         slots = [replace(slot, low=None, high=None) for slot in space.slots]
-        roles = [role for role, _ in places]
-        return Inputs(
-            leaves, structure, holes, roles, names, slots, job.box.discrete, search.indices, search.tile
-        ), values
+        roles, fixed = [role for role, _ in places], (slots, job.box.discrete, search.indices, search.tile)
+        return Inputs(leaves, structure, holes, roles, names, *fixed), values
 
     def filled(self, values: list[Array]) -> Search:
         leaves = [values[self.holes[at]] if at in self.holes else leaf for at, leaf in enumerate(self.leaves)]

@@ -67,7 +67,7 @@ class Iterative:
             left = residual @ residual
             return count + 1, solution + stride * direction, residual, residual + left / error * direction, left
 
-        first = (jnp.int32(0), jnp.zeros_like(right), right, right, right @ right)
+        first: tuple[Array, ...] = (jnp.int32(0), jnp.zeros_like(right), right, right, right @ right)
         _, solution, _, _, error = lax.while_loop(lambda c: (c[0] < 20 * len(right)) & (c[-1] > goal), step, first)
         return jnp.where(error <= goal, size * self.scale * solution, jnp.nan)
 

@@ -11,7 +11,7 @@ from jax import Array
 from jaxswarm.core.box import Box
 from jaxswarm.core.pytree import pytree, select, static
 from jaxswarm.core.scores import Scores
-from jaxswarm.gradients.descent import movable_width, nudged, pushed_out
+from jaxswarm.gradients.descent import as_feasible, movable_width, nudged, pushed_out
 from jaxswarm.gradients.polish import Polish, State
 
 _MOST_IDLE = 500  # Steps without a better point. Momentum and warm-up schedules need many.
@@ -56,9 +56,7 @@ class OptaxPolish(Polish):
         free = (movable_width(box) > 0) & ~pushed_out(path.trial, score.gradient, box)
         gradient = jnp.where(free, score.gradient, 0)
         step, memory, searches = self._update(path, score.value, gradient)
-        accepted = ~score.failed & jnp.isfinite(gradient).all()
-        if score.violation is not None:
-            accepted &= score.violation <= path.here.violation
+        accepted = ~score.failed & jnp.isfinite(gradient).all() & as_feasible(score, path.here)
         if searches:
             accepted &= score.value < path.here.value
         trial = box.clip(path.trial + jnp.where(free & jnp.isfinite(step), step, 0))
@@ -76,7 +74,7 @@ class OptaxPolish(Polish):
         A line search would call the objective outside the box and the budget. It is shown a plane on which its first
         step passes, and `_told` then halves that step until the real value falls.
         """
-        calls = []
+        calls: list[None] = []
 
         def plane(point: Array) -> Array:
             calls.append(None)

@@ -62,7 +62,7 @@ def _guard(inputs: Inputs, values: list[Array], tangents: Tangents, zero: Array)
 
 def _moves_points(inputs: Inputs, values: list[Array], place: int) -> bool:
     """Whether any chain of differentiable operations leads from one value to the best point. Nothing is run."""
-    reached = []
+    reached: list[int] = []
 
     def note(values: list[Array], tangents: Tangents, output: Array) -> Array:
         reached.extend(tangents)
