@@ -23,6 +23,7 @@ from jaxswarm.sklearn import SwarmFeatureSelector
 
 X, Y = (part[:120] for part in load_diabetes(return_X_y=True, scaled=False))
 CLASSES = np.where(np.median(Y) < Y, "high", "low")
+PENALTY = {"alpha": 4} if hasattr(LogisticRegression(), "alpha") else {"C": 0.25}
 FOLDS = list(KFold(5).split(X))
 
 
@@ -78,7 +79,7 @@ def test_few_subsets_are_all_scored():
         (RidgeClassifier(5), None),
         (scaled(RidgeClassifier()), "balanced_accuracy"),
         (RidgeClassifier(), "roc_auc"),
-        (scaled(LogisticRegression(C=0.3, tol=1e-10, max_iter=1000)), "neg_log_loss"),
+        (scaled(LogisticRegression(**PENALTY, tol=1e-10, max_iter=1000)), "neg_log_loss"),
     ],
 )
 def test_batched_scores_are_scikit_learns(model, scoring):
@@ -107,6 +108,10 @@ def test_batched_scores_are_scikit_learns(model, scoring):
 )
 def test_other_models_are_not_batched(model, scoring, y):
     assert linear_scorer(model, scoring, X, y, FOLDS) is None
+
+
+def test_default_logistic_regression_is_batched():
+    assert linear_scorer(LogisticRegression(), None, X, CLASSES, FOLDS).penalty == 1
 
 
 def test_collinear_subsets_are_left_to_the_estimator():

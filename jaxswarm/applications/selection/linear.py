@@ -150,11 +150,11 @@ def _is_plain(step: Any) -> bool:
 
 def _penalty(model: Any) -> float | None:
     """The weight of the squared coefficients."""
-    logistic = type(model) is LogisticRegression
-    setting = model.C if logistic else getattr(model, "alpha", 0)
-    if not isinstance(setting, int | float | np.number) or not (setting > 0 if logistic else setting >= 0):
-        return None
-    return 1 / float(setting) if logistic else float(setting)
+    # LogisticRegression has C up to scikit-learn 1.9, and from then on alpha, with a placeholder for C.
+    inverse, direct = getattr(model, "C", None), getattr(model, "alpha", 0)
+    if isinstance(inverse, int | float | np.number):
+        return 1 / float(inverse) if inverse > 0 else None
+    return float(direct) if isinstance(direct, int | float | np.number) and direct >= 0 else None
 
 
 def _target(model: Any, y: Any, folds: Sequence[tuple]) -> np.ndarray | None:
