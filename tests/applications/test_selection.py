@@ -111,7 +111,7 @@ def test_other_models_are_not_batched(model, scoring, y):
 
 
 def test_default_logistic_regression_is_batched():
-    assert linear_scorer(LogisticRegression(), None, X, CLASSES, FOLDS).penalty == 1
+    assert float(linear_scorer(LogisticRegression(), None, X, CLASSES, FOLDS).penalty) == 1
 
 
 def test_collinear_subsets_are_left_to_the_estimator():
