@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 if find_spec("sklearn") is None:
     raise ModuleNotFoundError(
-        'jaxswarm.sklearn needs scikit-learn. Install the `sklearn` extra: pip install "jaxswarm[sklearn]"',
+        "jaxswarm.sklearn needs the `sklearn` extra, which is scikit-learn. Run: pip install scikit-learn",
         name="sklearn",
     )
 

@@ -13,10 +13,8 @@ from jax import Array, lax
 from jax.extend import core
 
 # Only these are worth the care. All else goes through `jax.vmap`, which is always right.
-_ELEMENTWISE = frozenset(
-    ("add", "add_any", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "select_n")
-    + ("and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge")
-)
+_ARITHMETIC = ("add", "add_any", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "select_n")
+_ELEMENTWISE = frozenset((*_ARITHMETIC, "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"))
 
 Value = tuple[Any, bool]  # An array, and whether it has the batch as an extra last axis.
 

@@ -93,6 +93,8 @@ class Source:
             if int in self._traced_types and any(type(leaf) is int for leaf in jax.tree.leaves(self.args)):
                 self._traced_types = self._traced_types[:-1]  # An int may be a size or a count, which must be known.
                 return self.objective()
+            if "positional argument" in str(error):
+                error.add_note("The objective and constraints are called as fun(x, *args), with the whole point in x.")
             if not isinstance(error, _NOT_TRACEABLE) and "immutable" not in str(error):
                 raise
             raise TypeError(

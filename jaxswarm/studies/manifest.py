@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import jaxswarm
+from jaxswarm.problems.identity import code_changed
 
 FORMAT = "jaxswarm-study"
 FORMAT_VERSION = 1
@@ -46,7 +47,7 @@ class MethodRecord:
     label: str
     name: str | None  # If the method was given by name.
     settings: dict[str, Any]
-    code: str | None  # A digest of the source, for methods that are not the library's.
+    code: str | None  # A digest of the code, for methods that are not the library's.
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class ProblemRecord:
     space: str  # A digest, as is `args`.
     args: str
     probes: list[float | None]  # Values at fixed points, with None for a failure.
-    code: str | None  # A digest of the source, where noise rules out probes.
+    code: str | None  # A digest of the code, where noise rules out probes.
 
     @property
     def key(self) -> ProblemKey:
@@ -129,7 +130,7 @@ def differences(stored: Manifest, asked: Manifest) -> Iterator[str]:
 
 def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[str]:
     yield from _changes(f"{stored.label}'s ", stored.settings, asked.settings)
-    if stored.code and asked.code and stored.code != asked.code:
+    if code_changed(stored.code, asked.code):
         yield f"the code of {stored.label} has changed"
 
 
@@ -141,7 +142,7 @@ def problem_differences(stored: ProblemRecord, asked: ProblemRecord, dtype: str)
         yield f"{stored.name} has another space"
     elif stored.args != asked.args:
         yield f"{stored.name} has other args"
-    elif stored.code and asked.code and stored.code != asked.code:
+    elif code_changed(stored.code, asked.code):
         yield f"the code of {stored.name} has changed"
     elif len(before) != len(now) or not np.allclose(before, now, rtol=_PROBE_TOLERANCE[dtype], atol=0, equal_nan=True):
         yield f"{stored.name} gives other values at the same points, so its function or constraints have changed"

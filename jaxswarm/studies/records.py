@@ -1,11 +1,8 @@
 """Describe methods and problems well enough to notice, in another process, that one of them has changed."""
 
-import ast
 import hashlib
-import inspect
 import json
 import math
-import textwrap
 from typing import Any
 
 import jax
@@ -17,6 +14,7 @@ from jaxswarm.core.protocol import describe
 from jaxswarm.engine.programs import precision
 from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.problems.fingerprint import digest
+from jaxswarm.problems.identity import code_digest
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
 from jaxswarm.studies.manifest import MethodRecord, ProblemRecord, Settings
@@ -30,25 +28,11 @@ _HOST_PROBES = 4  # A simulator may take minutes a point.
 def method_record(label: str, method: Any) -> MethodRecord:
     if isinstance(method, Outside):
         settings = {"class": "Outside", "name": method.name} | {k: describe(v) for k, v in method.settings.items()}
-        return MethodRecord(label, method.name, settings, _code_digest(method.run))
+        return MethodRecord(label, method.name, settings, code_digest(method.run))
     resolved, name = resolve_method(method), method if isinstance(method, str) else None
     if isinstance(resolved, str):  # "auto" stands for whatever is strongest in this release.
         return MethodRecord(label, name, {"class": resolved, "release": jaxswarm.__version__}, None)
-    return MethodRecord(label, name, describe(resolved), _code_digest(type(resolved)))
-
-
-def is_ours(definition: Any) -> bool:
-    return (getattr(definition, "__module__", None) or "").startswith("jaxswarm.")
-
-
-def _code_digest(definition: Any) -> str | None:
-    """Comments and layout do not count. The library's own code goes by its version, and a lambda has no source."""
-    if is_ours(definition) or getattr(definition, "__name__", "") == "<lambda>":
-        return None
-    try:
-        return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
-    except (OSError, TypeError, SyntaxError):
-        return None
+    return MethodRecord(label, name, describe(resolved), code_digest(resolved, with_data=True))
 
 
 def problem_record(problem: Problem, max_evals: int, seed: int, settings: Settings) -> ProblemRecord:
@@ -66,7 +50,7 @@ def problem_record(problem: Problem, max_evals: int, seed: int, settings: Settin
         space=_digest([[slot.name for slot in space.slots], *map(_plain, space.limits), _plain(space.box.discrete)]),
         args=_digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]),
         probes=[value if math.isfinite(value) else None for value in probes],
-        code=None if probes else _code_digest(getattr(problem.fun, "fun", problem.fun)),
+        code=None if probes else code_digest(problem.fun),
     )
 
 

@@ -64,8 +64,15 @@ def _draw_series(ax: Axes, nfev: np.ndarray, values: np.ndarray) -> None:
         ax.legend(frameon=False, fontsize="x-small", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
+class _Playing(FuncAnimation):
+    def _repr_html_(self) -> str:
+        return self.to_jshtml()
+
+
 def animate(result: Any, problem: Problem, trial: int = 0, *, ax: Axes | None = None) -> FuncAnimation:
-    """A swarm moving over a 2-D problem. Use `.save("swarm.gif")`, or `.to_jshtml()` in a notebook."""
+    """A swarm moving over a 2-D problem. It plays in a notebook, and has `.save("swarm.gif")`."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"animate draws a js.Problem(name, fun, space), but it was given {problem!r}.")
     if problem.dim != 2:
         raise ValueError(f"Only a problem of 2 variables can be animated, and {problem.name} has {problem.dim}.")
     if "positions" not in _diagnostics(result):
@@ -87,7 +94,7 @@ def animate(result: Any, problem: Problem, trial: int = 0, *, ax: Axes | None = 
 
     show(0)
     figure: Any = panel.figure
-    return FuncAnimation(figure, show, frames=len(positions), interval=120)
+    return _Playing(figure, show, frames=len(positions), interval=120)
 
 
 def _draw_landscape(ax: Axes, problem: Problem) -> None:

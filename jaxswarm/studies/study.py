@@ -128,11 +128,11 @@ class Study(Views):
         return coco.write_logs(self.manifest, self._parts, Path(folder).expanduser())
 
     def report(self, path: FilePath) -> Path:
-        """Write the tables, plots and settings as one HTML file. A folder gets a report.html."""
+        """Write the tables, plots and settings as one HTML file. A folder, or a bare name, gets a report.html."""
         from jaxswarm.studies.report import render
 
         target = Path(path).expanduser()
-        target = target / "report.html" if target.is_dir() else target
+        target = target / "report.html" if target.is_dir() or not target.suffix else target
         _deliver(render(self), target)
         return target
 

@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
     """Cells ready to print. The first `names` columns hold text and the rest numbers."""
 
@@ -94,6 +94,12 @@ class Table:
         opening = f'<table class="tex2jax_ignore mathjax_ignore">\n<thead><tr>{header}</tr></thead>\n<tbody>'
         caption = f'<p style="max-width:48rem"><small>{html.escape(self._full_caption)}</small></p>'
         return "\n".join([opening, *rows, "</tbody></table>", caption])
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
 
     def _html_row(self, i: int) -> str:
         cells = "".join(self._html_cell("td", cell, j, self.is_bold(i, j)) for j, cell in enumerate(self.rows[i]))

@@ -14,13 +14,13 @@ from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision
 from jaxswarm.engine.tiles import CompiledDriver
 from jaxswarm.problems.constraints import as_constraints
+from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
 from jaxswarm.studies import outside
 from jaxswarm.studies.curves import CURVE_TRIALS
 from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord, Settings
-from jaxswarm.studies.records import is_ours
 from jaxswarm.studies.scoring import on_host
 from jaxswarm.studies.store import Cell
 

@@ -56,7 +56,7 @@ def test_grid_search_over_a_pipeline_of_frames(step, setting):
 def test_without_scikit_learn_the_message_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; import jaxswarm.sklearn"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "jaxswarm[sklearn]" in ran.stderr.splitlines()[-1]
+    assert "`sklearn` extra" in ran.stderr.splitlines()[-1]
 
 
 def test_padding_has_few_sizes_and_wastes_little():
