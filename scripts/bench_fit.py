@@ -85,8 +85,10 @@ def by_scipy(residuals, box, seed):
         return np.nan_to_num(np.sum(residuals(point) ** 2), nan=np.inf)
 
     def local():
-        centre = box.mean(axis=1)
-        return rss(optimize.least_squares(residuals, centre, bounds=box.T).x) if rss(centre) < 1e300 else np.inf
+        try:
+            return rss(optimize.least_squares(residuals, box.mean(axis=1), bounds=box.T).x)
+        except ValueError:  # It gives up where the model or its derivatives are not finite.
+            return np.inf
 
     return {
         "differential_evolution": timed(lambda: optimize.differential_evolution(rss, box, rng=seed).fun),
