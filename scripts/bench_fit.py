@@ -248,7 +248,7 @@ def unseen(options):
                 for solver, (rss, s) in {"js.fit": (fit.rss, seconds), **runs}.items():
                     row = {"problem": name, "box": kind, "seed": seed, "solver": solver}
                     rows.append(row | {"solved": rss <= least * (1 + 1e-6), "seconds": s})
-    report(pd.DataFrame(rows), ["box", "solver"])
+    report(pd.DataFrame(rows), ["solver"])
 
 
 def decay(p, x, xp=jnp):
