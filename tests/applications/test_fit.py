@@ -203,7 +203,7 @@ def test_a_fit_can_be_sent_to_another_process(plain):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"y": np.where(X == X[7], np.nan, Y)}, "y has 1 missing value, at position 7"),
+        ({"y": np.r_[Y[:7], np.nan, Y[8:]]}, "y has 1 missing value, at position 7"),
         ({"y": [None, *Y[1:]]}, "y has 1 missing value"),
         ({"y": np.ma.masked_greater(Y, 5.5)}, "y has 1 missing value, at position 0"),
         ({"y": pd.Series([pd.NA, *Y[1:]], name="mass", dtype="Float64")}, r"y \(column 'mass'\) has 1 missing"),
