@@ -1,3 +1,4 @@
+from . import benchmarks as benchmarks
 from .api.finish import NoGradientError as NoGradientError
 from .api.minimize import minimize as minimize
 from .api.optimizer import Optimizer as Optimizer
@@ -24,7 +25,6 @@ from .methods.annealed.method import AnnealedPSO as AnnealedPSO
 from .methods.cma.method import CMA as CMA
 from .methods.de import DE as DE
 from .methods.pso import PSO as PSO
-from .problems import benchmarks as benchmarks
 from .problems.constraints import Constraint as Constraint
 from .problems.external import external as external
 from .problems.problem import Problem as Problem

@@ -12,6 +12,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 
@@ -20,7 +21,13 @@ from jaxswarm.engine.devices import cores
 from jaxswarm.studies.outside import pycma, scipy_de
 
 TARGETS = np.logspace(2, -8, 51)
-GROUPS = {"separable": (1, 5), "moderate": (6, 9), "ill-conditioned": (10, 14), "multimodal": (15, 19), "weak": (20, 24)}
+GROUPS = {
+    "separable": (1, 5),
+    "moderate": (6, 9),
+    "ill-conditioned": (10, 14),
+    "multimodal": (15, 19),
+    "weak": (20, 24),
+}
 
 
 class Spent(BaseException):
@@ -55,16 +62,17 @@ def peer_error(name, problem, budget, seed, floor=1e-8):
             raise Spent
         return values
 
-    try:
+    with suppress(Spent):
         PEERS[name](fun, np.array(problem.space), budget, seed)
-    except Spent:
-        pass
     return best
 
 
 def own_errors(name, problem, budget, trials):
     options = {"max_evals": budget, "seed": problem.instance, "polish": None, "dtype": "float64", "history": 0}
-    return js.minimize(problem.fun, problem.space, method=name, trials=trials, tile=trials, **options).fun - problem.optimum
+    return (
+        js.minimize(problem.fun, problem.space, method=name, trials=trials, tile=trials, **options).fun
+        - problem.optimum
+    )
 
 
 def share(name, function, dim, options):
@@ -102,7 +110,9 @@ def race():
         for seed in range(3):
             peer_error("pycma", problem, 50_000, seed, floor=-1)
         theirs = (time.perf_counter() - started) * 100 / 3
-        print(f"f{function}: auto {ours:.1f} s with compilation, pycma {theirs:.0f} s (scaled): {theirs / ours:.1f} times")
+        print(
+            f"f{function}: auto {ours:.1f} s with compilation, pycma {theirs:.0f} s (scaled): {theirs / ours:.1f} times"
+        )
 
 
 if __name__ == "__main__":

@@ -36,13 +36,21 @@ def gears(teeth):
 VESSEL_SPACE = {"s": js.Int(1, 99), "h": js.Int(1, 99), "R": (10, 200), "L": (10, 200)}
 PROBLEMS = [
     js.Problem("pressure vessel", vessel, VESSEL_SPACE, 6059.714335, constraints=js.Constraint(vessel_limits, high=0)),
-    js.Problem("spring", spring, [(0.05, 2), (0.25, 1.3), (2, 15)], 0.012665233, constraints=js.Constraint(spring_limits, high=0)),
+    js.Problem(
+        "spring",
+        spring,
+        [(0.05, 2), (0.25, 1.3), (2, 15)],
+        0.012665233,
+        constraints=js.Constraint(spring_limits, high=0),
+    ),
     js.Problem("gear train", gears, js.Int(12, 60, shape=4), 2.700857e-12),
 ]
 
 
 def solve(problem, method, trials=30):
-    r = js.minimize(problem.fun, problem.space, constraints=problem.constraints, method=method, trials=trials, max_evals=100_000)
+    r = js.minimize(
+        problem.fun, problem.space, constraints=problem.constraints, method=method, trials=trials, max_evals=100_000
+    )
     return np.where(r.success, r.fun, np.inf)
 
 

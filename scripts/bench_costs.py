@@ -62,7 +62,12 @@ def scaling():
         options = {"method": method, "trials": trials, "max_evals": iterations * method.turns * method.batch}
         return least_seconds(lambda: js.minimize(sphere, [(-5, 5)] * dim, **options).fun, 2)
 
-    steps = {"trials": (64, 640, 6400), "iterations": (100, 1000, 10_000), "dim": (30, 300, 3000), "particles": (50, 500, 5000)}
+    steps = {
+        "trials": (64, 640, 6400),
+        "iterations": (100, 1000, 10_000),
+        "dim": (30, 300, 3000),
+        "particles": (50, 500, 5000),
+    }
     print("| ten times the |", " | ".join(SWARMS), "|\n" + "|---" * (1 + len(SWARMS)) + "|")
     for name, sizes in steps.items():
         times = [np.array([cost(method, **{name: size}) for size in sizes]) for method in SWARMS]

@@ -90,7 +90,11 @@ def measure(entrants, rounds):
 def report(rates):
     print("| million evaluations per second | Sphere | Rastrigin |\n|---|---|---|")
     for name, pair in rates.items():
-        print(f"| {name} |", " | ".join(f"{rate / 1e6:,.{0 if rate > 1e8 else 1 if rate > 1e6 else 2}f}" for rate in pair), "|")
+        print(
+            f"| {name} |",
+            " | ".join(f"{rate / 1e6:,.{0 if rate > 1e8 else 1 if rate > 1e6 else 2}f}" for rate in pair),
+            "|",
+        )
     for names, other in ((["pso", "aio"], "evosax"), (["pso"], "c-limit"), (["annealed"], "pso")):
         if other in rates:
             ratio = np.exp(np.mean([np.log(rates[name] / rates[other]) for name in names]))
@@ -116,4 +120,4 @@ if __name__ == "__main__":
         report(rates := measure(entrants | peers(options.yardsticks.resolve(), trials), options.rounds))
     if not on_cpu:
         traffic, limit = rates["pso"][0] * PSO_BYTES, copy_bandwidth()
-        print(f"PSO on Sphere moves at least {traffic / 1e9:,.0f} GB/s: {traffic / limit:.0%} of a copy's {limit / 1e9:,.0f}.")
+        print(f"PSO moves at least {traffic / 1e9:,.0f} GB/s: {traffic / limit:.0%} of a copy's {limit / 1e9:,.0f}.")

@@ -80,7 +80,7 @@ def _thresholds(name: str, given: Any, axes: int, dtype: np.dtype) -> Any:
 def seconds_of(max_seconds: Any) -> float | None:
     if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and float(max_seconds) > 0):
         raise ValueError(f"max_seconds must be a positive number, but it is {max_seconds!r}.")
-    return max_seconds
+    return None if max_seconds is None else float(max_seconds)
 
 
 def as_arguments(given: Any) -> tuple:

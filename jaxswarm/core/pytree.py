@@ -80,12 +80,12 @@ def checked(settings: Any) -> Any:
         elif "choices" in rule and value not in rule["choices"]:
             raise ValueError(f"{name} cannot be {value!r}. The choices are {', '.join(map(repr, rule['choices']))}.")
         elif "range" in rule and not is_traced(value):
-            _check_coefficient(name, value, *rule["range"], rule["shapes"])
+            _check_coefficient(name, value, rule["range"], rule["shapes"])
     return dataclasses.replace(settings, **sizes)
 
 
-def _check_coefficient(name: str, value: Any, low: float, high: float, shapes: tuple) -> None:
-    array = np.asarray(value)
+def _check_coefficient(name: str, value: Any, limits: tuple[float, float], shapes: tuple) -> None:
+    array, (low, high) = np.asarray(value), limits
     if array.dtype.kind not in "iuf" or array.shape not in shapes:
         forms = " or ".join("a number" if shape == () else f"numbers of shape {shape}" for shape in shapes)
         raise ValueError(f"{name} must be {forms}, but it is {value!r}.")

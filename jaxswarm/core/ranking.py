@@ -51,7 +51,9 @@ def order(keys: Keys) -> Array:
 
 def inverse(places: Array) -> Array:
     """For each place, the index that has it. A place past the end is left out."""
-    scatter = jnp.vectorize(lambda row: jnp.zeros_like(row).at[row].set(_indices(row), mode="drop"), signature="(n)->(n)")
+    scatter = jnp.vectorize(
+        lambda row: jnp.zeros_like(row).at[row].set(_indices(row), mode="drop"), signature="(n)->(n)"
+    )
     return computed_once(scatter(places))
 
 
@@ -69,7 +71,7 @@ def least(keys: Keys, count: ArrayLike) -> tuple[Array, Array]:
     return chosen, inverse(jnp.where(chosen, jnp.cumsum(chosen, -1, jnp.int32) - 1, chosen.shape[-1]))
 
 
-def _bisect(key: Array, count: Array) -> Array:
+def _bisect(key: Array, count: ArrayLike) -> Array:
     """The greatest number that has fewer than `count` keys below it, found bit by bit."""
     info = np.iinfo(key.dtype)
 

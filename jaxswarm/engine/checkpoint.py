@@ -36,7 +36,7 @@ class Saved:
         """The pytree that was saved under `prefix`, which must have these shapes."""
 
         def leaf(path: Any, like: Any) -> Any:
-            array = self.arrays.get(prefix + jax.tree_util.keystr(path))
+            array: Any = self.arrays.get(prefix + jax.tree_util.keystr(path))
             if array is not None and is_key(like):
                 array = jax.random.wrap_key_data(array, impl="threefry2x32")
             if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):

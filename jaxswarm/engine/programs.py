@@ -19,7 +19,7 @@ _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 _cache_lock = threading.Lock()
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "cpu": {
         "xla_cpu_prefer_vector_width": 512,  # Or LLVM uses half of an AVX-512 register. Other chips ignore it.
         "xla_disable_hlo_passes": "cse_barrier_expander",  # In JAX 0.10 this pass removes barriers before fusion.

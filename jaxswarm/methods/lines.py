@@ -57,7 +57,9 @@ class Lines(Method):
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         record, zero = Record.of(points, scores), jnp.int32(0)
-        return State(record, self._through(record, zero), record.point[0], zero, zero, zero, box, Random.of(key, self.rng))
+        return State(
+            record, self._through(record, zero), record.point[0], zero, zero, zero, box, Random.of(key, self.rng)
+        )
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         low, high, count = state.box.low[state.axis], state.box.high[state.axis], self.particles
@@ -87,7 +89,9 @@ class Lines(Method):
 
     def _through(self, record: Record, axis: Array) -> Line:
         first = jnp.arange(self.particles * self.rounds + 1) == 0
-        return Line(jnp.where(first, record.point[axis], jnp.inf), jnp.where(first, record.score.feasible_value, jnp.inf))
+        return Line(
+            jnp.where(first, record.point[axis], jnp.inf), jnp.where(first, record.score.feasible_value, jnp.inf)
+        )
 
 
 def _promising(line: Line, count: int) -> Array:

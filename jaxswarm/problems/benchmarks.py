@@ -1,4 +1,4 @@
-"""Test functions with known minima: five classic ones, and the 24 of BBOB."""
+"""Builds a benchmark `Problem` from its name, dimension and instance."""
 
 import difflib
 import operator

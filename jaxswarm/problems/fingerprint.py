@@ -50,7 +50,7 @@ def is_key(array: Any) -> bool:
     return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
-def _of_jaxpr(jaxpr: core.Jaxpr) -> Hashable:
+def _of_jaxpr(jaxpr: Any) -> Hashable:
     numbers: dict[Any, int] = {}
 
     def define(variables: Any) -> tuple:

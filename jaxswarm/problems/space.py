@@ -26,6 +26,7 @@ class Space:
     def __init__(self, space: Any, dtype: Any) -> None:
         self.dtype = np.dtype(dtype)
         self._given = _as_vector(space)
+        self.structure: Any
         leaves, self.structure = jax.tree.flatten_with_path(self._given, is_leaf=_is_variable)
         if not leaves:
             raise ValueError(f"The space is empty. Give {_FORMS}.")
@@ -37,7 +38,7 @@ class Space:
             raise ValueError(f"The space holds {self.dim:,} numbers, but the most is {MAX_DIM:,}.")
         limits = [slot.limits(self.dtype) for slot in self.slots]
         self.limits = _joined(limits)
-        whole = np.concatenate([np.full(slot.size, slot.whole) for slot in self.slots])
+        whole: Any = np.concatenate([np.full(slot.size, slot.whole) for slot in self.slots])
         walls = _joined([slot.walls(*pair) for slot, pair in zip(self.slots, limits, strict=True)])
         self.box = Box(walls[0], walls[1], whole if whole.any() else None)
 

@@ -14,7 +14,7 @@ def test_draws_are_uniform_and_unrelated_across_names_steps_and_forks(x64, kind)
     draws = [source.uniform("a", shape, np.float64) for source in sources]
     draws += [random.uniform("b", shape, np.float32), *random.pair("c", shape, np.float32)]
     draws = np.array([np.ravel(draw) for draw in draws])
-    assert 0 < draws.min() and draws.max() < 1
+    assert draws.min() > 0 and draws.max() < 1
     assert min(stats.kstest(draw, "uniform").pvalue for draw in draws) > 1e-3
     shifted = np.concatenate([draws, np.roll(draws, 1, axis=1)])
     assert np.abs(np.corrcoef(shifted) - np.eye(len(shifted))).max() < 4.5 / np.sqrt(draws.shape[1])

@@ -28,7 +28,9 @@ def after(evaluations):
     return lambda so_far: np.max(so_far.nfev) >= evaluations
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "auto", "trials": 2, "max_evals": 9000}, {"fun": js.external(PROBLEM.fun), "trials": 2}])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "auto", "trials": 2, "max_evals": 9000}, {"fun": js.external(PROBLEM.fun), "trials": 2}]
+)
 def test_stops_and_resumes_equal_an_unbroken_run(tmp_path, options):
     for evaluations in (1, 900, 2500):
         stopped = run(checkpoint=tmp_path, callback=after(evaluations), **options)

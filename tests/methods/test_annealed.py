@@ -67,7 +67,9 @@ def source_order(cooling, theta):
 def test_agrees_with_the_source_step_for_step(x64, cooling, theta):
     method = js.AnnealedPSO(particles=COUNT, cooling=cooling, stall_iterations=STALL, global_target=theta)
     fast = plain.states(method, COUNT * (ITERATIONS - 1), ITERATIONS)
-    for state, (x, v, own_f, guide_f, temperature, kicks, local) in zip(fast, source_order(cooling, theta), strict=True):
+    for state, (x, v, own_f, guide_f, temperature, kicks, local) in zip(
+        fast, source_order(cooling, theta), strict=True
+    ):
         plain.same(state.swarm.position.T, x)
         plain.same(state.swarm.velocity.T, v)
         plain.same(state.swarm.scores.value, own_f)

@@ -31,7 +31,9 @@ def test_the_fold_stays_inside_and_is_the_identity_away_from_the_walls(x64):
     box = js.Box(jnp.array([-1.0, 2]), jnp.array([3.0, 2]))
     line = jnp.linspace(-30, 30, 6001)[:, None] * jnp.ones(2)
     folded = np.asarray(fold(line, box))
-    assert folded[:, 0].min() == pytest.approx(-1) and folded[:, 0].max() == pytest.approx(3) and (folded[:, 1] == 2).all()
+    assert (
+        folded[:, 0].min() == pytest.approx(-1) and folded[:, 0].max() == pytest.approx(3) and (folded[:, 1] == 2).all()
+    )
     assert np.abs(np.diff(folded[:, 0])).max() < 0.01001
     inner = (line[:, 0] > -0.97) & (line[:, 0] < 2.97)
     assert (folded[inner, 0] == line[inner, 0]).all()

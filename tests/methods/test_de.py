@@ -11,7 +11,7 @@ def test_agrees_with_plain_numpy(x64):
         plain.same(state.members.T, x)
         picks = [draws.index(name, count - 1 - k, count) for k, name in enumerate(("base", "plus", "minus"))]
         weight = 0.4 + 0.5 * draws.uniform("mutation", count)
-        crossed = draws.uniform("crossover", plain.DIM, count, dtype=np.float32).T < np.float32(0.9)
+        crossed = np.float32(0.9) > draws.uniform("crossover", plain.DIM, count, dtype=np.float32).T
         sure, parents = draws.index("sure coordinate", plain.DIM, count), x.copy()
         for i in range(count):
             others = [(i + offset) % count for offset in range(1, count)]

@@ -32,7 +32,9 @@ def test_an_equality_is_met_within_its_tolerance(circle):
 
 
 def test_scipys_dicts_and_linear_constraints_keep_their_signs():
-    r = run([{"type": "ineq", "fun": lambda x, low: x[0] - low, "args": (0.5,)}, optimize.LinearConstraint([[0, 1]], -1, 0)])
+    r = run(
+        [{"type": "ineq", "fun": lambda x, low: x[0] - low, "args": (0.5,)}, optimize.LinearConstraint([[0, 1]], -1, 0)]
+    )
     np.testing.assert_allclose(r.x, [0.5, -1], atol=1e-8)
 
 

@@ -49,7 +49,9 @@ def test_no_point_outside_a_random_space_is_ever_evaluated(seed):
         jax.debug.callback(seen.append, point)
         return sum(sign * jnp.arcsinh(1e9 * point[name]).sum() for sign, name in zip(signs, space, strict=True))
 
-    method = [js.PSO(particles=5), js.AnnealedPSO(particles=5), js.AIO(particles=3), js.DE(particles=5), "cma"][seed % 5]
+    method = [js.PSO(particles=5), js.AnnealedPSO(particles=5), js.AIO(particles=3), js.DE(particles=5), "cma"][
+        seed % 5
+    ]
     method = js.CMA(doublings=0) if method == "cma" else method
     r = js.minimize(objective, space, method=method, max_evals=600, dtype=["float32", "float64"][seed % 2])
     jax.effects_barrier()
@@ -68,11 +70,20 @@ def test_the_walls_of_random_spaces_decode_inside(dtype):
 
 
 def test_the_objective_and_the_result_have_the_users_structure_and_types():
-    space = {"w": js.Real(-1, 1, shape=(2, 3)), "n": Pair(js.Int(1, 8), js.Choice([16, 32, 64])), "rate": js.Real(1e-5, 1, log=True)}
+    space = {
+        "w": js.Real(-1, 1, shape=(2, 3)),
+        "n": Pair(js.Int(1, 8), js.Choice([16, 32, 64])),
+        "rate": js.Real(1e-5, 1, log=True),
+    }
 
     def loss(p):
         assert isinstance(p["n"], Pair) and jnp.issubdtype(p["n"].left.dtype, jnp.integer)
-        return ((p["w"] - 0.5) ** 2).sum() + (p["n"].left - 8) ** 2 + abs(p["n"].right - 32) + jnp.log(p["rate"] / 1e-3) ** 2
+        return (
+            ((p["w"] - 0.5) ** 2).sum()
+            + (p["n"].left - 8) ** 2
+            + abs(p["n"].right - 32)
+            + jnp.log(p["rate"] / 1e-3) ** 2
+        )
 
     r = js.minimize(loss, space, method="de", max_evals=20_000)
     assert list(r.x) == ["w", "n", "rate"] and r.x["n"] == Pair(8, 32) and r.x["w"].shape == (2, 3)

@@ -31,7 +31,9 @@ def update_guides(
         return Guides(position, offered.where(accepted, guides.scores))
 
     partial = 2 * reach + 1 < len(uniform)
-    return if_needed(partial, lambda: offer(ring_best(swarm.scores, reach)), lambda: offer(swarm.scores.argbest()[None]))
+    return if_needed(
+        partial, lambda: offer(ring_best(swarm.scores, reach)), lambda: offer(swarm.scores.argbest()[None])
+    )
 
 
 def covering_period(first_reach: Array, particles: int, iterations: Array) -> Array:

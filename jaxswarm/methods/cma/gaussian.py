@@ -26,7 +26,9 @@ class Gaussian:
     @staticmethod
     def round(mean: Array, step_size: Array, diagonal: bool) -> "Gaussian":
         zeros = jnp.zeros_like(mean)
-        return Gaussian(mean, step_size * (zeros + 1 if diagonal else jnp.eye(len(mean), dtype=mean.dtype)), zeros, zeros)
+        return Gaussian(
+            mean, step_size * (zeros + 1 if diagonal else jnp.eye(len(mean), dtype=mean.dtype)), zeros, zeros
+        )
 
     def steps(self, z: Array) -> Array:
         """(39), for samples in columns."""
