@@ -18,7 +18,7 @@ from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.fingerprint import Program
 from jaxswarm.problems.space import Space
 
-_NOT_TRACEABLE = (
+NOT_TRACEABLE = (
     jax.errors.TracerArrayConversionError,
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerIntegerConversionError,
@@ -89,13 +89,13 @@ class Source:
     def objective(self) -> Objective:
         try:
             return Objective(self.trace(self.scores), None, self.noisy)
-        except (*_NOT_TRACEABLE, TypeError) as error:
+        except (*NOT_TRACEABLE, TypeError) as error:
             if int in self._traced_types and any(type(leaf) is int for leaf in jax.tree.leaves(self.args)):
                 self._traced_types = self._traced_types[:-1]  # An int may be a size or a count, which must be known.
                 return self.objective()
             if "positional argument" in str(error):
                 error.add_note("The objective and constraints are called as fun(x, *args), with the whole point in x.")
-            if not isinstance(error, _NOT_TRACEABLE) and "immutable" not in str(error):
+            if not isinstance(error, NOT_TRACEABLE) and "immutable" not in str(error):
                 raise
             raise TypeError(
                 "JAX cannot trace the objective or a constraint: it uses NumPy, math, assignment or an `if` on its "

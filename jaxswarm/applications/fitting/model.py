@@ -10,17 +10,11 @@ from jax import Array
 
 from jaxswarm.applications.fitting.data import Dataset
 from jaxswarm.applications.fitting.parameters import Parameters
-from jaxswarm.problems.objective import Source, Traced
+from jaxswarm.problems.objective import NOT_TRACEABLE, Source, Traced
 
 ROOM = 2**21  # How many numbers one array of a batch may hold.
 _MOST_REVERSE_PASSES = 1024
 _STEP = 6e-6  # The cube root of the rounding error, which balances it against a central difference's own.
-_NOT_TRACEABLE = (
-    jax.errors.TracerArrayConversionError,
-    jax.errors.ConcretizationTypeError,
-    jax.errors.TracerIntegerConversionError,
-    jax.errors.NonConcreteBooleanIndexError,
-)
 
 
 class Model:
@@ -35,7 +29,7 @@ class Model:
         self._tile = max(1, min(16 if len(datasets) < 8 else 128, ROOM // (self.size * parameters.count)))
         try:
             self._values = self._trace(self.predict)
-        except _NOT_TRACEABLE as error:
+        except NOT_TRACEABLE as error:
             raise TypeError(
                 "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters. Write it with "
                 "jax.numpy (jnp.exp for np.exp, jnp.where for `if`) and solve ODEs with Diffrax."
