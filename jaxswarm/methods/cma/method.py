@@ -146,7 +146,8 @@ class CMA(Method):
         return Gaussian.round(mean, step_size, self.covariance == "diagonal"), progress
 
     def _normal(self, state: State) -> Array:
-        return computed_once(state.random.normal("samples", (state.box.dim, self.batch), state.box.low.dtype))
+        flat = state.random.normal("samples", (state.box.dim * self.batch,), state.box.low.dtype)
+        return computed_once(flat).reshape(-1, self.batch)  # Rows of ten or so are too short to vectorise.
 
     def _level(self, state: State) -> Any:
         return jnp.minimum(state.restarts, self.doublings) if self.doublings else 0
