@@ -56,7 +56,7 @@ def solve(problem, method, trials=30):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=["auto", "de", "aio"])
+    parser.add_argument("--methods", nargs="+", default=["auto", "de"])
     methods = parser.parse_args().methods
     print("| problem | best known |", " | ".join(methods), "|\n" + "|---" * (2 + len(methods)) + "|")
     for problem in PROBLEMS:

@@ -51,6 +51,8 @@ def evosax(name, problem, trials):
 def cell(name, problem, options):
     run = evosax if name == "evosax" else on_host if name in PEERS else ours
     trials = {ours: TRIALS, evosax: options.evosax_trials, on_host: options.host_trials}[run]
+    if run is on_host:
+        peer_error(name, problem, 1, 0)  # Or the time of its import would be scaled up too.
     started = time.perf_counter()
     solved = np.mean(np.array(run(name, problem, trials)) <= TARGET)
     seconds = (time.perf_counter() - started) * TRIALS / trials / (cores() if run is on_host else 1)

@@ -35,6 +35,6 @@ def blank_table(search: Search, lane: Trial) -> Trial:
 
 def write_rows(table: Trial, start: int, trials: Trial) -> None:
     for column, leaf in zip(jax.tree.leaves(table), jax.tree.leaves(outcome(trials)), strict=True):
-        rows = column[start : start + len(leaf)]
-        if len(rows):
-            rows[:] = np.asarray(leaf)[: len(rows)]
+        values = np.asarray(leaf)
+        rows = column[start : start + len(values)]
+        rows[:] = values[: len(rows)]
