@@ -13,6 +13,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxswarm.problems.fingerprint import fingerprint
+from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.objective import Objective
 
 _MOST_PROGRAMS = 192
@@ -101,4 +102,4 @@ def _all_ours(item: Any) -> bool:
     if isinstance(item, Objective):  # Its trace is part of its pytree structure.
         return True
     fields = (getattr(item, field.name) for field in dataclasses.fields(item))
-    return type(item).__module__.startswith("jaxswarm.") and all(map(_all_ours, fields))
+    return is_ours(type(item)) and all(map(_all_ours, fields))

@@ -14,9 +14,9 @@ from jaxswarm.problems import formulas
 from jaxswarm.problems.bbob import FORMULAS, HALF_WIDTH, Function
 from jaxswarm.problems.bbob_instances import orthogonalise
 from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.slots import MAX_DIM
 
 MAX_SHIFT = 0.8  # Of the half-width of the box.
-MAX_DIM = 1_000_000
 MAX_ROTATED_DIM = 2_000
 MAX_INSTANCE = 100_000
 
