@@ -26,6 +26,7 @@ class Method:
     A subclass needs `particles`, `init`, `ask` and `tell`. It never calls the objective.
     """
 
+    revision: ClassVar[int] = 1  # Raised when a formula changes, so that stored runs are not mixed with new ones.
     stays_inside: ClassVar[bool] = False  # True spares the engine from clipping what `ask` returns.
     uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
 

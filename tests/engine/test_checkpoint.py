@@ -120,7 +120,7 @@ def test_a_damaged_checkpoint_is_refused_and_untouched(tmp_path, damage):
 
 def test_a_stored_checkpoint_of_format_1_resumes(tmp_path):
     """The file was made by `run(checkpoint=..., callback=after(2000))`, and must never be made again."""
-    shutil.copy(Path(__file__).with_name("format-1.npz"), tmp_path / "run.npz")
+    shutil.copy(Path(__file__).with_name("format_1") / "annealed-8.npz", tmp_path / "run.npz")
     first_seen = []
     r = run(checkpoint=tmp_path / "run.npz", callback=lambda so_far: first_seen.append(so_far.nfev.min()))
     assert first_seen[0] > 2000 and (r.nfev == 4000).all()
