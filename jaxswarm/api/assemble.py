@@ -49,7 +49,7 @@ def result_of(
         history=xp.zeros((search.count, 0)) if ledger.history is None else _columns(ledger.history, kept, finished),
         reached=xp.zeros((search.count, 0), int) if ledger.reached is None else xp.array(ledger.reached),
         diagnostics={name: series[:, kept] for name, series in diagnostics.items()},
-        tile=search.tile,
+        tile=search.layout.tile,
         _counts=tuple(counts.tolist()),
         _notes=tuple(notes),
     )

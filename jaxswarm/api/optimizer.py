@@ -53,7 +53,7 @@ class Optimizer:
             self._run = run_of(self._setup)
             assert isinstance(self._run.driver, HostDriver)
             self._driver = self._run.driver
-            self._run.put(0, self._driver.open(0))
+            self._run.put(0, self._driver.opened(0, None, self._driver.devices[0]))
         self._args, self._asked = as_arguments(args), False
 
     @property
@@ -75,15 +75,15 @@ class Optimizer:
         """Give one value for each point of the last `ask`, in order. NaN marks a point that failed."""
         if not self._asked:
             raise RuntimeError("tell() was called without an ask() before it, so there are no points to score.")
-        tile = self._run.going[0]
-        points, told = self._driver.points(tile), np.asarray(values)
+        group = self._run.going[0]
+        points, told = self._driver.points(group), np.asarray(values)
         if told.dtype.kind not in "biuf":
             raise TypeError(f"tell() needs real numbers, with NaN for a failure, but it was given {values!r}.")
         if told.shape not in ((len(points),), (len(points), 1)):
             raise ValueError(f"tell() needs {len(points)} values, one for each point asked, not shape {told.shape}.")
         with precision(self._dtype):
             violations = self._driver.objective.violations(points, self._args)
-            self._run.put(0, self._driver.tell(tile, told.ravel(), violations))
+            self._run.put(0, self._driver.tell(group, told.ravel(), violations))
         self._asked = False
 
     def result(self) -> Result:
@@ -96,7 +96,7 @@ class Optimizer:
         file, manifest = checkpoint.file_of(path), manifest_of(self._setup) | {"asked": self._asked}
         if (saved := checkpoint.load(file)) is not None:
             _require_optimizer(saved, manifest)
-        self._run.keep_in(file, manifest, None)
+        self._run.keep_in(file, manifest)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], space: Any, method: Any = "auto", **settings: Any) -> Self:
@@ -107,7 +107,7 @@ class Optimizer:
         optimizer = cls(space, method, **settings)
         manifest = manifest_of(optimizer._setup)
         _require_optimizer(saved, manifest)
-        optimizer._run.keep_in(file, manifest, saved)
+        optimizer._run.resume(saved, manifest, False)
         optimizer._asked = saved.manifest["asked"]
         return optimizer
 

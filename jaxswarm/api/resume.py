@@ -1,6 +1,7 @@
 """Starting a run, afresh or from a checkpoint that is shown to belong to it."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,19 +11,21 @@ import numpy as np
 from jaxswarm import __version__
 from jaxswarm.api.assemble import result_of
 from jaxswarm.api.result import Result
-from jaxswarm.api.setup import Setup, with_tile
+from jaxswarm.api.setup import Setup
 from jaxswarm.core.protocol import describe
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.host import HostDriver
+from jaxswarm.engine.job import Layout
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.run import Run
-from jaxswarm.engine.tiles import CompiledDriver
+from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.trial import booked
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.fingerprint import digest
 from jaxswarm.problems.identity import code_changed, code_digest, data_digest
 
 _PROBES = 16
+_RENEWED = "The method has changed since the checkpoint was saved, so the search went on from the best points."
 
 
 def run_of(setup: Setup) -> Run:
@@ -34,6 +37,7 @@ def result_so_far(setup: Setup, run: Run, reason: Status) -> Result:
     table, finished = run.so_far()
     error = setup.source.first_error if isinstance(setup.source, HostObjective) else None
     notes = setup.notes if error is None else (*setup.notes, f"Some points raised, the first with {error!r}.")
+    notes = (*notes, _RENEWED) if run.renewed else notes
     result = result_of(run.search, setup.space, table, finished, reason, notes)
     return result[0] if setup.lone else result
 
@@ -43,11 +47,15 @@ def checkpointed_run(setup: Setup, place: str | os.PathLike[str], any_tile: bool
     saved, manifest = checkpoint.load(path), manifest_of(setup)
     if saved is not None:
         require_same(saved, manifest)
-        if not any_tile and saved.manifest["tile"] != setup.search.tile:
-            raise saved.refusal(f"was made with other settings: its tile is {saved.manifest['tile']}")
-        setup = with_tile(setup, saved.manifest["tile"])
+        layout = Layout(**saved.manifest["layout"])
+        if not any_tile and layout.tile != setup.search.layout.tile:
+            raise saved.refusal(f"was made with other settings: its tile is {layout.tile}")
+        setup = replace(setup, search=replace(setup.search, layout=layout))
     run = run_of(setup)
-    run.keep_in(path, manifest, saved)
+    if saved is None:
+        run.keep_in(path, manifest)
+    else:
+        run.resume(saved, manifest, False)
     if saved is not None and not _same_objective(setup, run, saved.manifest["objective"], manifest["objective"]):
         raise saved.refusal("was made with another objective or other constraints, or with other data in them")
     return run

@@ -12,8 +12,8 @@ from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method,
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
-from jaxswarm.engine.devices import choose_tile, require_memory
-from jaxswarm.engine.job import Job, Search, chain
+from jaxswarm.engine.devices import Needs, choose_block, choose_layout, require_memory
+from jaxswarm.engine.job import Job, Layout, Search, chain
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.objective import Source
@@ -92,13 +92,14 @@ def set_up(request: Request) -> Setup:
         raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
     job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
     count = 1 if indices is None else len(indices)
-    tile = 1 if indices is None or request.on_host else choose_tile(job, stages, count)
-    if request.tile is not None and not request.on_host:
-        tile = whole_number("tile", request.tile, 1, MAX_TILE)
-    require_memory(job, stages, count, tile, request.abreast)
+    stages = list(chain(stages, request.dtype))
+    needs = Needs.of(job, stages)
+    layout = _layout(request, needs, None if indices is None else count)
+    job = replace(job, block=choose_block(needs, stages, layout.tile, request.abreast))
+    require_memory(job, needs, count, layout, request.abreast)
     data = [] if request.on_host else jax.tree.leaves(trial_args)
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
-    search = Search(job, chain(stages, request.dtype), numbers.astype(np.int32), data, tile)
+    search = Search(job, tuple(stages), numbers.astype(np.int32), data, layout)
     return Setup(search, space, source, indices is None, notes, asker)
 
 
@@ -108,5 +109,9 @@ def _asker(method: Any, polish: Method | None) -> str | None:
     return None if polish is None else "polish"
 
 
-def with_tile(setup: Setup, tile: int) -> Setup:
-    return replace(setup, search=replace(setup.search, tile=tile))
+def _layout(request: Request, needs: Needs, trials: int | None) -> Layout:
+    """A lone trial pays for no padding."""
+    if request.on_host or (trials is None and request.tile is None):
+        return Layout()
+    tile = None if request.tile is None else whole_number("tile", request.tile, 1, MAX_TILE)
+    return choose_layout(needs, trials or 1, tile)

@@ -1,17 +1,11 @@
-"""Helpers that steer XLA's fusion. None of them changes a value."""
+"""Array operations in the forms that XLA compiles best."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-T = TypeVar("T")
 
-
-def computed_once(values: T) -> T:
+def computed_once(values):
     """Keep a CPU from fusing the work behind `values` into each loop that reads them.
 
     Fused, a gather makes a whole loop scalar, per-particle work is redone for every dimension, and a velocity is drawn
@@ -20,21 +14,9 @@ def computed_once(values: T) -> T:
     return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)
 
 
-def if_needed(needed: Array, general: Callable[[], T], shortcut: Callable[[], T]) -> T:
-    """`general()`, or on a CPU the `shortcut()` that equals it where not `needed`, if that holds for the whole tile.
-
-    A plain `cond` would compute both under `vmap`. A GPU would have to wait for the host to choose, so it never does.
-    """
-    anywhere = lax.platform_dependent(needed, cpu=_in_any_lane, default=lambda _: jnp.ones((), bool))
-    return lax.cond(anywhere, general, shortcut)
-
-
-@jax.custom_batching.custom_vmap
-def _in_any_lane(condition: Array) -> Array:
-    return condition
-
-
-_in_any_lane.def_vmap(lambda lanes, batched, condition: (_in_any_lane(condition.any(0)), False))
+def matmul(left: Array, right: Array) -> Array:
+    """A GPU would otherwise round float32 products to three digits."""
+    return jnp.matmul(left, right, precision="highest")
 
 
 def take(array: Array, index: ArrayLike, axis: int = 0) -> Array:

@@ -15,9 +15,9 @@ from jaxswarm.core.scores import Scores
 
 
 class Evaluate(Protocol):
-    """Score a batch and enter it in `books`. Rows that are not live, or past the budget, come back as failures."""
+    """Score a batch and enter it in `ledger`. Rows that are not live, or past the budget, come back as failures."""
 
-    def __call__(self, books: Any, points: Array, live: Array, gradient: bool = False) -> tuple[Any, Scores]: ...
+    def __call__(self, ledger: Any, points: Array, live: Array, gradient: bool = False) -> tuple[Any, Scores]: ...
 
 
 class Method:
@@ -27,7 +27,7 @@ class Method:
     """
 
     revision: ClassVar[int] = 1  # Raised when a formula changes, so that stored runs are not mixed with new ones.
-    stays_inside: ClassVar[bool] = False  # True spares the engine from clipping what `ask` returns.
+    stays_inside: ClassVar[bool] = False  # Spares a class of ours, and no subclass, the clipping of its points.
     uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
 
     @property
@@ -57,11 +57,11 @@ class Method:
         raise NotImplementedError(f"{type(self).__name__} must define ask(state, turn).")
 
     def score(
-        self, state: Any, points: Array, live: Array, books: Any, evaluate: Evaluate
+        self, state: Any, points: Array, live: Array, ledger: Any, evaluate: Evaluate
     ) -> tuple[Any, Array, Scores]:
         """Have a batch scored. A hybrid overrides this to improve the points on their way to `tell`."""
-        books, scores = evaluate(books, points, live, self.uses_gradient)
-        return books, points, scores
+        ledger, scores = evaluate(ledger, points, live, self.uses_gradient)
+        return ledger, points, scores
 
     def tell(self, state: Any, turn: Array, points: Array, scores: Scores) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define tell(state, turn, points, scores).")
@@ -70,8 +70,12 @@ class Method:
         """Finish an iteration, after its last turn."""
         return state
 
-    def done(self, state: Any) -> Array:
-        return jnp.zeros((), bool)
+    def between_generations(self, state: Any) -> Array | bool:
+        """Whether `move` has just ended a generation. One whose size varies spans several iterations of one batch."""
+        return True
+
+    def done(self, state: Any) -> Array | bool:
+        return False
 
     def population(self, state: Any) -> tuple[Array, Scores] | None:
         """Good points, as rows, with their scores: the places from which a later stage may start."""
@@ -89,6 +93,10 @@ class Wrapped(Method):
 
     def _call(self, name: str, *arguments: Any) -> Any:
         return getattr(type(self.method), name, getattr(Method, name))(self.method, *arguments)
+
+    @property
+    def uses_gradient(self) -> bool:  # type: ignore[override]
+        return getattr(self.method, "uses_gradient", False)
 
     @property
     def turns(self) -> int:
@@ -116,7 +124,10 @@ class Wrapped(Method):
     def move(self, state: Any) -> Any:
         return self._call("move", state)
 
-    def done(self, state: Any) -> Array:
+    def between_generations(self, state: Any) -> Array | bool:
+        return self._call("between_generations", state)
+
+    def done(self, state: Any) -> Array | bool:
         return self._call("done", state)
 
     def population(self, state: Any) -> tuple[Array, Scores] | None:
@@ -137,43 +148,57 @@ def as_method(method: Any) -> Method:
     return method if isinstance(method, Method) else Wrapped(method)
 
 
+def inside(method: Method, points: Array, box: Box | None) -> Array:
+    """Bring points into the box, unless they come from a method that is known to keep to it."""
+    kind = type(method)
+    trusted = kind.__module__.startswith("jaxswarm.") and vars(kind).get("stays_inside")
+    return points if box is None or trusted else box.clip(points.astype(box.low.dtype))
+
+
 def propose(method: Method, state: Any, turn: Array, box: Box | None) -> tuple[Array, Array]:
-    """Ask for points, and bring them into the box unless the method sees to that itself."""
+    """Ask for points, and check them."""
     points, live = method.ask(state, turn)
     if points.ndim != 2 or live.shape != points.shape[:1] or (box is not None and points.shape[1] != box.dim):
         raise ValueError(
             f"{type(method).__name__}.ask must return points of shape (rows, dimensions) and a mask of shape (rows,), "
             f"but it returned {points.shape} and {live.shape}."
         )
-    return points if box is None or method.stays_inside else box.clip(points.astype(box.low.dtype)), live
+    return inside(method, points, box), live
 
 
-def iterate(method: Method, state: Any, books: Any, evaluate: Evaluate, box: Box | None = None) -> tuple[Any, Any]:
+def take_turn(
+    method: Method, state: Any, turn: Array, batch: tuple[Array, Array], ledger: Any, evaluate: Evaluate
+) -> tuple[Any, Any]:
+    """Have a batch scored, and tell the method."""
+    ledger, points, scores = method.score(state, *batch, ledger, evaluate)
+    return method.tell(state, turn, points, scores), ledger
+
+
+def iterate(method: Method, state: Any, ledger: Any, evaluate: Evaluate, box: Box | None = None) -> tuple[Any, Any]:
     """Take the turns, then move."""
 
-    def take_turn(turn: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-        state, books = carry
-        books, points, scores = method.score(state, *propose(method, state, turn, box), books, evaluate)
-        return method.tell(state, turn, points, scores), books
+    def one_turn(turn: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+        state, ledger = carry
+        return take_turn(method, state, turn, propose(method, state, turn, box), ledger, evaluate)
 
     if method.turns == 1:
-        state, books = take_turn(jnp.int32(0), (state, books))
+        state, ledger = one_turn(jnp.int32(0), (state, ledger))
     else:
-        state, books = lax.fori_loop(0, method.turns, take_turn, (state, books))
-    return method.move(state), books
+        state, ledger = lax.fori_loop(np.int32(0), np.int32(method.turns), one_turn, (state, ledger))
+    return method.move(state), ledger
 
 
 def step(method: Method, state: Any, evaluate: Callable[[Array], Array | Scores]) -> Any:
     """One iteration of `method`, for use under your own `lax.scan`. `evaluate` scores the rows of a batch."""
 
-    def score(books: None, points: Array, live: Array, gradient: bool = False) -> tuple[None, Scores]:
+    def score(ledger: None, points: Array, live: Array, gradient: bool = False) -> tuple[None, Scores]:
         scores = evaluate(points)
         if not isinstance(scores, Scores):
             slopes = jax.grad(lambda rows: jnp.sum(evaluate(rows)))(points) if gradient else None  # type: ignore[arg-type]
             scores = Scores.of(scores, gradient=slopes)
         if scores.value.shape != live.shape:
             raise ValueError(f"evaluate must return one value per row, shape {live.shape}, not {scores.value.shape}.")
-        return books, scores.only(live)
+        return ledger, scores.only(live)
 
     return iterate(as_method(method), state, None, score)[0]
 

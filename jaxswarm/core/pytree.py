@@ -2,9 +2,13 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 import numbers
+import re
 from collections.abc import Iterable
+from enum import Enum
+from types import MappingProxyType
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -36,8 +40,22 @@ def coefficient(default: Any, low: float = -math.inf, high: float = math.inf, sh
 
 @dataclass_transform(frozen_default=True)
 def pytree(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass and register it with JAX."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+    """Make a class a frozen dataclass and register it with JAX.
+
+    A method's plain flags, text, whole numbers and functions are part of the program, so Python may branch on them.
+    """
+    frozen = dataclasses.dataclass(frozen=True)(cls)
+    for field in dataclasses.fields(frozen) if hasattr(cls, "ask") else ():  # type: ignore[arg-type]
+        if not field.metadata and _is_plain(field):
+            field.metadata = MappingProxyType({"static": True})
+    return jax.tree_util.register_dataclass(frozen)
+
+
+def _is_plain(field: dataclasses.Field) -> bool:
+    """The annotation is read as text, since `from __future__ import annotations` leaves it so."""
+    annotation = field.type.__name__ if type(field.type) is type else str(field.type)
+    declared = re.match(r"([\w.]*Optional\[)?[\w.]*\b(bool|str|int|Literal|Callable)\b", annotation)
+    return bool(declared) or isinstance(field.default, bool | str | Enum) or inspect.isroutine(field.default)
 
 
 def select(condition: Any, chosen: T, otherwise: T) -> T:

@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree, static
 
 Shape = tuple[int, ...]
@@ -61,7 +60,7 @@ class Random:
         first = self.first + _mix(self.second + _GOLDEN)
         second = self.second + _mix(first + jnp.asarray(number).astype(jnp.uint32))
         first = first + _mix(second, _GOLDEN)
-        return Random(*computed_once((first, second + _mix(first))))
+        return Random(*(first, second + _mix(first)))
 
     def next(self) -> "Random":
         if self.kind == "threefry":

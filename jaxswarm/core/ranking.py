@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxswarm.core.layout import computed_once
+
+from jaxswarm.core.backend import by_backend
 
 Keys = list[Array]
 
@@ -28,8 +29,8 @@ def first_least(keys: Keys) -> Array:
     tied = jnp.ones(keys[0].shape, bool)
     for key in keys:
         key = jnp.where(tied, key, np.iinfo(key.dtype).max)
-        tied = key == computed_once(key.min(-1, keepdims=True))
-    return computed_once(jnp.where(tied, _indices(tied), tied.shape[-1] - 1).min(-1))
+        tied = key == key.min(-1, keepdims=True)
+    return jnp.where(tied, _indices(tied), tied.shape[-1] - 1).min(-1)
 
 
 def ranks(keys: Keys) -> Array:
@@ -38,8 +39,8 @@ def ranks(keys: Keys) -> Array:
     if count > MOST_PAIRWISE:
         return inverse(order(keys))
     if count <= _VECTOR:
-        return computed_once(_all_pairs(keys))
-    return lax.platform_dependent(keys, cpu=_rival_by_rival, default=_all_pairs)
+        return _all_pairs(keys)
+    return by_backend(lambda backend, keys: (_rival_by_rival if backend.barriers else _all_pairs)(keys), keys)
 
 
 def order(keys: Keys) -> Array:
@@ -54,7 +55,7 @@ def inverse(places: Array) -> Array:
     scatter = jnp.vectorize(
         lambda row: jnp.zeros_like(row).at[row].set(_indices(row), mode="drop"), signature="(n)->(n)"
     )
-    return computed_once(scatter(places))
+    return scatter(places)
 
 
 def least(keys: Keys, count: ArrayLike) -> tuple[Array, Array]:
@@ -64,7 +65,7 @@ def least(keys: Keys, count: ArrayLike) -> tuple[Array, Array]:
         return places < count, inverse(places)
     chosen, tied = jnp.zeros(keys[0].shape, bool), jnp.ones(keys[0].shape, bool)
     for key in keys:
-        key = computed_once(jnp.where(tied, key, np.iinfo(key.dtype).max))
+        key = jnp.where(tied, key, np.iinfo(key.dtype).max)
         threshold = _bisect(key, count - _total(chosen))
         chosen, tied = chosen | (key < threshold), key == threshold
     chosen |= tied & (jnp.cumsum(tied, -1, jnp.int32) <= count - _total(chosen))
@@ -98,7 +99,7 @@ def _all_pairs(keys: Keys) -> Array:
 def _rival_by_rival(keys: Keys) -> Array:
     """The same on whole vectors, with no array of pairs, which a CPU would write out in full."""
     count = keys[0].shape[-1]
-    keys = computed_once([jnp.pad(key, [(0, 0)] * (key.ndim - 1) + [(0, -count % _VECTOR)]) for key in keys])
+    keys = [jnp.pad(key, [(0, 0)] * (key.ndim - 1) + [(0, -count % _VECTOR)]) for key in keys]
 
     def compare(rival: Array, places: Array) -> Array:
         rivals = [lax.dynamic_slice_in_dim(key, rival, 1, -1, allow_negative_indices=False) for key in keys]

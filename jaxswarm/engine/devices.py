@@ -1,19 +1,56 @@
-"""Where trials run, how many go in a tile, and whether a run fits in memory."""
+"""Where trials run, how they are laid out there, and whether a run fits in memory."""
 
+import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import psutil
 
+from jaxswarm.core.backend import BACKENDS, backend_of
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import POSITION_TRIALS
-from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.job import Job, Layout, Search, Stage
+from jaxswarm.engine.programs import program
 
-_CPU_TILE = 16
-_CPU_TILE_BYTES = 2**19  # The most that one array of a tile should take, if the tile is to stay in cache.
-_ARRAYS = 16  # About how many arrays the size of a batch a trial holds at once.
+_TILE_BYTES = 2**19  # The most that one array of a CPU's tile should take, if the tile is to stay in cache.
+_GROUP_WORK = 2**22  # Operations in one batch of a group. Past this, a dispatch costs nothing beside its work.
+_BLOCK_WORK = 2**35  # Operations in a block: some milliseconds of a GPU, the most that a stop can waste.
+_STATE_COPIES, _BATCH_COPIES = 3, 6  # About how many of each a trial holds at once.
 _DEVICE_SHARE = 0.25  # Of an accelerator's memory, for one tile.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one trial takes, in the stage that takes most.
+
+    Attributes:
+        rows: The points in a batch.
+        array: The bytes in its largest array.
+        memory: The bytes in all of them.
+        work: The operations in scoring one batch.
+    """
+
+    rows: int
+    array: int
+    memory: int
+    work: int
+
+    @staticmethod
+    def of(job: Job, stages: Sequence[Stage]) -> "Needs":
+        rows = max(max(stage.method.first_batch(0), stage.method.batch) for stage in stages)
+        footprint, work = (1, 1) if job.objective is None else (job.objective.footprint, job.objective.work)
+        point = job.box.dim * job.box.low.dtype.itemsize
+        scoring = rows * max(point, footprint * job.box.low.dtype.itemsize)
+        samples = 2 * len(job.rules.grid) if any(stage.watched for stage in stages) else 0
+        kinds = {jax.tree.structure(stage.method): stage.method for stage in stages}
+        states = [_state_bytes(job, method) for method in kinds.values()]
+        memory = _STATE_COPIES * max(map(sum, states)) + (_BATCH_COPIES + samples) * rows * point + 2 * scoring
+        return Needs(rows, max(scoring, *map(max, states)), memory, rows * max(work, job.box.dim))
 
 
 def devices() -> list[Any]:
@@ -33,31 +70,41 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def choose_tile(job: Job, stages: Sequence[Stage], trials: int) -> int:
-    """On a CPU the tile does not depend on the number of trials, so that a trial's bits do not either."""
+def choose_layout(needs: Needs, trials: int, tile: int | None) -> Layout:
+    """On a CPU the shapes do not depend on the number of trials, so that a trial's bits do not either."""
     found = devices()
-    if found[0].platform == "cpu":
-        return _power_of_two_below(min(_CPU_TILE, _CPU_TILE_BYTES // _batch_bytes(job, stages)))
-    fitting = _power_of_two_below(int(_DEVICE_SHARE * _memory(found[0])) // _lane_bytes(job, stages))
-    rounds = -(-trials // (fitting * len(found)))
-    even = -(-trials // (rounds * len(found)))
-    grain = _power_of_two_below(even // 8)  # Like counts of trials share a program, for at most an eighth more work.
-    return -(-even // grain) * grain
+    backend = backend_of(found[0])
+    if tile is None and backend.tile is not None:
+        tile = _power_of_two_below(min(backend.tile, _TILE_BYTES // needs.array))
+    elif tile is None:
+        tile = _even_share(trials, int(_DEVICE_SHARE * _memory(found[0])) // needs.memory, len(found))
+    room = min(backend.tiles, _GROUP_WORK // (tile * needs.work), backend.tiles * _TILE_BYTES // (tile * needs.array))
+    room, tiles, threads = _power_of_two_below(room), math.ceil(trials / tile), len(workers())
+    rounds = math.ceil(tiles / (room * threads))
+    return Layout(tile, tile * room, tile * math.ceil(tiles / (rounds * threads)))
 
 
-def require_memory(job: Job, stages: Sequence[Stage], trials: int, tile: int, all_at_once: bool) -> None:
+def choose_block(needs: Needs, stages: Sequence[Stage], tile: int, watched: bool) -> int:
+    """Long enough that a GPU seldom waits for the host, unless iterations are costly or a callback watches them."""
+    if watched and backend_of(devices()[0]).block > 1:
+        return 1
+    work = tile * needs.work * max(stage.method.turns for stage in stages)
+    return min(BACKENDS["default"].block, _power_of_two_below(_BLOCK_WORK // work))
+
+
+def require_memory(job: Job, needs: Needs, trials: int, layout: Layout, abreast: bool) -> None:
     """Refuse a run that cannot fit, before anything is allocated."""
     device, rules = devices()[0], job.rules
     on_cpu = device.platform == "cpu"
-    tiles = -(-trials // tile)
-    working = tile * _lane_bytes(job, stages) * (tiles if all_at_once else min(tiles, cores() if on_cpu else 1))
+    groups = math.ceil(trials / layout.group)
+    working = layout.lanes * needs.memory * (groups if abreast else min(groups, cores() if on_cpu else 1))
     sampled = sum(0 if array is None else len(array) for array in (rules.grid, rules.milestones))
     kept = (2 * job.box.dim + 2 * sampled + 16) * job.box.low.dtype.itemsize
-    needs = [(trials * kept + working * on_cpu, psutil.virtual_memory().available)]
-    for needed, free in needs if on_cpu else [*needs, (working, _memory(device))]:
+    demands = [(trials * kept + working * on_cpu, psutil.virtual_memory().available)]
+    for needed, free in demands if on_cpu else [*demands, (working, _memory(device))]:
         if needed > free:
             raise MemoryError(
-                f"This run is too large for memory: {trials:,} trials with batches of {_rows(stages):,} points in "
+                f"This run is too large for memory: {trials:,} trials with batches of {needs.rows:,} points in "
                 f"{job.box.dim:,} dimensions need about {needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are "
                 "free. Use fewer trials, particles or dimensions."
             )
@@ -73,19 +120,24 @@ def require_table(search: Search, row_bytes: int, position_bytes: int) -> None:
         )
 
 
-def _rows(stages: Sequence[Stage]) -> int:
-    return max(max(stage.method.first_batch(0), stage.method.batch) for stage in stages)
+def _state_bytes(job: Job, method: Method) -> list[int]:
+    """The size of each array in the method's state."""
+    leaves = jax.tree.leaves(program(_first_state, method, job.box, job.constrained or None).shapes)
+    return [0, *(leaf.size * leaf.dtype.itemsize for leaf in leaves)]
 
 
-def _batch_bytes(job: Job, stages: Sequence[Stage]) -> int:
-    widest = max(job.box.dim, 1 if job.objective is None else job.objective.footprint)
-    return _rows(stages) * widest * job.box.low.dtype.itemsize
+def _first_state(method: Method, box: Any, constrained: Any) -> Any:
+    points = jnp.zeros((method.first_batch(0) or 1, box.dim), box.low.dtype)
+    scores = Scores(points[:, 0], None if constrained is None else points[:, 0])
+    return method.init(jax.random.key(0), box, jnp.int32(1), points, scores)
 
 
-def _lane_bytes(job: Job, stages: Sequence[Stage]) -> int:
-    batch = _rows(stages) * job.box.dim * job.box.low.dtype.itemsize
-    samples = 2 * len(job.rules.grid) if any(stage.watched for stage in stages) else 0
-    return (_ARRAYS + samples) * batch + 2 * _batch_bytes(job, stages)
+def _even_share(trials: int, most: int, devices: int) -> int:
+    """A tile of at most `most` trials that leaves little padding."""
+    rounds = math.ceil(trials / (_power_of_two_below(most) * devices))
+    even = math.ceil(trials / (rounds * devices))
+    grain = _power_of_two_below(even // 8)  # Like counts of trials share a program, for at most an eighth more work.
+    return math.ceil(even / grain) * grain
 
 
 def _memory(device: Any) -> int:

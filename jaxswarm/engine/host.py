@@ -1,4 +1,4 @@
-"""The same trial, driven batch by batch from the host: for objectives that JAX cannot trace, and for ask and tell."""
+"""The driver whose batches are scored on the host: for objectives that JAX cannot trace, and for ask and tell."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxswarm.core.protocol import Method, propose
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
+from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.programs import Program, program
-from jaxswarm.engine.tiles import Tile, all_stopped, handed_to
-from jaxswarm.engine.trial import Opening, Trial, booked, close_iteration, enter, noise_keys, open_stage, start
+from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, noise_keys, open_stage, start, step
 from jaxswarm.problems.external import HostObjective
 
 _FEWEST_RAISED = 4  # A first batch that is smaller, such as a lone guess, is judged together with the next.
@@ -25,132 +25,117 @@ class Asking:
     """A trial that waits for the scores of a batch. `turn` is None while that is its stage's first batch."""
 
     trial: Trial
-    batch: Opening
-    turn: Array | None
-    summary: Array  # Whether the stage goes on, and nfev.
+    batch: Batch
+    turn: Array | None = None
+
+
+@pytree
+class Told:
+    """Stands in for the objective, with a row of values from the host and, under constraints, one of violations."""
+
+    results: Array
+
+    noisy = False
+
+    def score(self, *_: Any) -> Scores:
+        return Scores.of(*self.results)
 
 
 def ask_first(job: Job, stage: Stage, before: Method | None, trial: Trial) -> Asking:
-    trial, opening = open_stage(job, stage, before, trial)
-    return Asking(trial, opening, None, jnp.stack([1, booked(trial).nfev]))
+    return Asking(*open_stage(job, stage, before, trial))
 
 
 def tell_and_ask(job: Job, stage: Stage, asking: Asking, results: Array) -> Asking:
-    """Enter a row of values, and under constraints a row of violations, and ask for the next batch."""
-    trial, batch, turn, method = asking.trial, asking.batch, asking.turn, stage.method
-    scores = None
-    if len(batch.points):
-        trial, scores = enter(job, trial, batch.points, Scores.of(*results), batch.live)
-    if turn is None:
-        trial, turn = start(job, stage, trial, batch, scores), jnp.int32(0)
+    job = replace(job, objective=Told(results))  # type: ignore[arg-type]
+    if asking.turn is None:
+        trial, turn = start(job, stage, asking.trial, asking.batch), jnp.int32(0)
     else:
-        assert scores is not None
-        trial = replace(trial, state=method.tell(trial.state, turn, batch.points, scores))
-        last = (turn + 1 == method.turns) | ~booked(trial).active
+        trial = step(job, stage, asking.trial, (asking.turn, asking.batch))
+        turn = (asking.turn + 1) % stage.method.turns
+    points, live = propose(stage.method, trial.state, turn, job.box)
+    return Asking(trial, Batch(points, booked(trial).admit(live)), turn)
 
-        def move(trial: Trial) -> Trial:
-            return close_iteration(job, stage, replace(trial, state=method.move(trial.state)), jnp.ones((), bool))
 
-        trial = move(trial) if method.turns == 1 else lax.cond(last, move, lambda same: same, trial)
-        turn = jnp.where(last, 0, turn + 1)
-    points, live = propose(method, trial.state, turn, job.box)
-    ledger = booked(trial)
-    return Asking(trial, Opening(points, ledger.admit(live), None), turn, jnp.stack([ledger.active, ledger.nfev]))
+def tell_only(job: Job, stage: Stage, asking: Asking, results: Array) -> Asking:
+    """For a batch whose method has changed since it was asked."""
+    job = replace(job, objective=Told(results))  # type: ignore[arg-type]
+    ledger, _ = evaluate(job, asking.trial, asking.batch.points, asking.batch.live)
+    return replace(asking, trial=replace(asking.trial, ledger=replace(ledger, limit=ledger.nfev)))
 
 
 def _keys(job: Job, asking: Asking) -> Array:
     return noise_keys(job, asking.trial, asking.batch.live)
 
 
-class Dialogue:
-    """Asks and tells for tiles of one trial. A tile that it returns has points to score, or is finished."""
+class HostDriver(Driver):
+    """A group is one trial. One that is returned has points to score, or is finished.
 
-    def __init__(self, search: Search) -> None:
-        self.search, self.device = search, jax.local_devices(backend="cpu")[0]
-        self._job, self._stages = jax.device_put((search.job, search.stages), self.device)
-        self._programs: list[tuple[Program, Program, Program]] = []
+    The user's code runs in the caller's thread, where Ctrl-C reaches it.
+    """
+
+    callback_share = 0
+    opening = staticmethod(ask_first)
+
+    def __init__(self, search: Search, objective: HostObjective) -> None:
+        super().__init__(search, jax.local_devices(backend="cpu")[:1])
+        self.objective, self._raised = objective, 0
         for stage in search.stages:
-            if type(stage.method).score is not Method.score or stage.method.uses_gradient:
+            if stage.method.uses_gradient or type(stage.method).score is not Method.score:
                 raise ValueError(
                     f"{type(stage.method).__name__} needs an objective that JAX can trace and differentiate, "
                     "but this one runs on the host, which gives no gradient."
                 )
 
-    def programs(self) -> Any:
-        """Trace the stages in turn. A short run may never reach the later ones, so they are compiled on first use."""
-        job, stages, trial = self.search.job, self.search.stages, Trial(np.int32(0), [])  # type: ignore[arg-type]
-        for number, stage in enumerate(stages):
-            first = program(ask_first, job, stage, *handed_to(stages, number, trial))
-            second = program(tell_and_ask, job, stage, first.shapes, self._blank(first.shapes))
-            rest = program(tell_and_ask, job, stage, second.shapes, self._blank(second.shapes))
-            yield from () if number else (first, second, rest)
-            self._programs.append((first, second, rest))
-            trial = second.shapes.trial
+    def unstarted(self, number: int) -> Trial:
+        return Trial(self.search.indices[number], [])
 
-    def shapes(self, stage: int, names: Any) -> Any:
-        """The shapes of a carry in this stage that has leaves of these names."""
-        return self._programs[stage][".turn" in names].shapes
+    def following(self, stage: Stage, carry: Asking) -> list[Program]:
+        second = program(tell_and_ask, self.search.job, stage, carry, self._blank(carry))
+        return [second, program(tell_and_ask, self.search.job, stage, second.shapes, self._blank(second.shapes))]
 
-    def trials(self, tile: Tile) -> Trial:
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[None], replace(tile.carry.trial, state=None))
+    def trials(self, carry: Asking) -> Trial:
+        return carry.trial
 
-    def finished(self, tile: Tile) -> bool:
-        return tile.stage_over
+    def shapes(self, stage: int, names: list[str]) -> Asking:
+        return self.programs[stage][".turn" in names].shapes
 
-    def open(self, number: int) -> Tile:
-        return self._opened(0, Trial(self.search.indices[number], []))
+    def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
+        group = self.opened(number, group, device)
+        points, keys = self.points(group), self.keys(group) if self.objective.takes_key else None
+        values, violations = self.objective.score(points, keys, number)
+        if number == 0 and group.nfev == self._raised < _FEWEST_RAISED:
+            self._raised += len(points) if len(self.objective.errors) >= len(points) else 0
+            if self._raised >= _FEWEST_RAISED:
+                raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
+        return self.tell(group, values, violations)
 
-    def points(self, tile: Tile) -> np.ndarray:
-        return np.asarray(tile.carry.batch.points)[np.asarray(tile.carry.batch.live)]
+    def points(self, group: Group) -> np.ndarray:
+        return np.asarray(group.carry.batch.points)[np.asarray(group.carry.batch.live)]
 
-    def keys(self, tile: Tile) -> np.ndarray:
-        keys = program(_keys, self._job, tile.carry)(self.device, self._job, tile.carry)
-        return np.asarray(keys)[np.asarray(tile.carry.batch.live)]
+    def keys(self, group: Group) -> np.ndarray:
+        job, _ = self.placed(self.devices[0])
+        keys = program(_keys, job, group.carry)(self.devices[0], job, group.carry)
+        return np.asarray(keys)[np.asarray(group.carry.batch.live)]
 
-    def tell(self, tile: Tile, values: Any, violations: Any) -> Tile:
-        """Take the scores of `points(tile)`, and go on to the next batch that has any."""
-        results = self._blank(tile.carry)
+    def tell(self, group: Group, values: Any, violations: Any) -> Group:
+        """Take the scores of `points(group)`, and go on to the next batch that has any."""
+        results = self._blank(group.carry)
         with np.errstate(over="ignore"):  # A value past the range of the dtype is a failure, like any infinity.
-            results[:, np.asarray(tile.carry.batch.live)] = values if violations is None else (values, violations)
-        tile = self._told(tile, results)
-        while not tile.stage_over and not np.asarray(tile.carry.batch.live).any():
-            tile = self._told(tile, self._blank(tile.carry))
-        return tile
+            results[:, np.asarray(group.carry.batch.live)] = values if violations is None else (values, violations)
+        group = self._told(group, results)
+        while not group.stage_over and not np.asarray(group.carry.batch.live).any():
+            group = self._told(group, self._blank(group.carry))
+        return group
 
-    def _told(self, tile: Tile, results: np.ndarray) -> Tile:
-        told = self._programs[tile.stage][1 if tile.carry.turn is None else 2]
-        asking = told(self.device, self._job, self._stages[tile.stage], tile.carry, results)
-        active, nfev = np.asarray(asking.summary).tolist()
-        later = self.search.stages[tile.stage + 1 :]
-        if active or not later or all_stopped(asking.trial.ledger, later, self.search.job.rules.max_evals):
-            return Tile(tile.stage, asking, not active, nfev)
-        return self._opened(tile.stage + 1, asking.trial)
-
-    def _opened(self, stage: int, trial: Trial) -> Tile:
-        handed = handed_to(self._stages, stage, trial)
-        asking = self._programs[stage][0](self.device, self._job, self._stages[stage], *handed)
-        return Tile(stage, asking, False, int(np.asarray(asking.summary)[1]))
+    def _told(self, group: Group, results: np.ndarray) -> Group:
+        job, stages = self.placed(device := self.devices[0])
+        arguments = (job, stages[group.stage], group.carry, results)
+        told = self.programs[group.stage][1 if group.carry.turn is None else 2]
+        asking = (program(tell_only, *arguments) if group.stage == RENEWED else told)(device, *arguments)
+        nfev, limit = np.asarray(asking.trial.ledger.nfev), np.asarray(asking.trial.ledger.limit)
+        group = Group(group.stage, asking, bool(nfev >= limit), int(nfev))
+        return group if self.finished(group) else self.opened(0, group, device)
 
     def _blank(self, asking: Asking) -> np.ndarray:
         points = asking.batch.points
         return np.full((1 + self.search.job.constrained, points.shape[0]), np.nan, points.dtype)
-
-
-class HostDriver(Dialogue):
-    """Moves a trial on, a batch at a time, with the user's own functions."""
-
-    threaded = False  # The user's code runs in the caller's thread, where Ctrl-C reaches it.
-
-    def __init__(self, search: Search, objective: HostObjective) -> None:
-        super().__init__(search)
-        self.objective, self._raised = objective, 0
-
-    def advance(self, number: int, tile: Tile | None, goal: int, device: Any) -> Tile:
-        tile = tile or self.open(number)
-        points, keys = self.points(tile), self.keys(tile) if self.objective.takes_key else None
-        values, violations = self.objective.score(points, keys, number)
-        if number == 0 and tile.nfev == self._raised < _FEWEST_RAISED:
-            self._raised += len(points) if len(self.objective.errors) >= len(points) else 0
-            if self._raised >= _FEWEST_RAISED:
-                raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
-        return self.tell(tile, values, violations)

@@ -16,7 +16,13 @@ from jaxswarm.problems.objective import Objective
 
 @pytree
 class Job:
-    """`objective` is None when the host scores the points. `guesses` are the rows of x0."""
+    """What all trials share.
+
+    Attributes:
+        objective: None when the host scores the points.
+        guesses: The rows of x0.
+        block: The most iterations between two looks at the stop rules.
+    """
 
     objective: Objective | None
     box: Box
@@ -24,6 +30,7 @@ class Job:
     seed: Random
     guesses: Any
     constrained: bool = static()
+    block: int = static(1)
 
 
 @pytree
@@ -68,6 +75,21 @@ def chain(stages: Sequence[Stage], dtype: np.dtype) -> tuple[Stage, ...]:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Trials run in tiles, under `vmap`, and tiles in groups, one dispatch at a time.
+
+    Attributes:
+        tile: The trials in a tile.
+        lanes: The room in a group, a multiple of `tile`. It fixes the shapes, and so the program.
+        group: How many of those lanes hold trials. It is less than `lanes` where that keeps more cores busy.
+    """
+
+    tile: int = 1
+    lanes: int = 1
+    group: int = 1
+
+
+@dataclass(frozen=True)
 class Search:
     """A job, its stages and its trials. `data` holds the leaves of `trial_args`, each with a row for every trial."""
 
@@ -75,18 +97,21 @@ class Search:
     stages: tuple[Stage, ...]
     indices: Any
     data: list[Any]
-    tile: int
+    layout: Layout
 
     @property
     def count(self) -> int:
         return len(self.indices)
 
     @property
-    def tiles(self) -> int:
-        return -(-self.count // self.tile)
+    def groups(self) -> int:
+        return -(-self.count // self.layout.group)
 
-    def lanes(self, start: int, stop: int) -> tuple[Any, list[Any]]:
-        """Indices and data of these rows. A row past the end is padding: its index is -1, and it never starts."""
-        rows = np.arange(start, stop)
-        held = np.minimum(rows, self.count - 1)
-        return (self.indices[held] + 1) * (rows < self.count) - 1, [leaf[held] for leaf in self.data]
+    def rows(self, group: int) -> slice:
+        return slice(group * self.layout.group, min((group + 1) * self.layout.group, self.count))
+
+    def lanes(self, rows: slice, lanes: int) -> tuple[Any, list[Any]]:
+        """Indices and data of these rows, padded with lanes whose index is -1 and which never start."""
+        wanted = rows.start + np.arange(lanes)
+        held = np.minimum(wanted, rows.stop - 1)
+        return (self.indices[held] + 1) * (wanted < rows.stop) - 1, [leaf[held] for leaf in self.data]

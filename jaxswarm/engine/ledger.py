@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxswarm.core.pytree import pytree
+from jaxswarm.core.backend import if_needed
+from jaxswarm.core.pytree import is_traced, pytree
 from jaxswarm.core.scores import Record, Scores
 
 MAX_EVALS = 2_000_000_000  # Counts are 32-bit.
@@ -70,9 +71,14 @@ class Ledger:
     def active(self) -> Array:
         return self.nfev < self.limit
 
-    def admit(self, live: Array) -> Array:
-        """The live rows that the budget still allows."""
-        return live & (jnp.arange(live.shape[0], dtype=jnp.int32) < self.limit - self.nfev)
+    def admit(self, live: Any) -> Array:
+        """As many of the live rows as the budget still allows."""
+        index, left = jnp.arange(len(live), dtype=jnp.int32), self.limit - self.nfev
+        if all_live(live):
+            return index < left
+        return if_needed(
+            left < len(live), lambda: live & (jnp.cumsum(live, dtype=jnp.int32) <= left), lambda: live
+        )
 
     def enter(self, rules: Rules, points: Array, scores: Scores, live: Array) -> "Ledger":
         """Count a batch, in which the rows that are not live are failures already."""
@@ -95,7 +101,7 @@ class Ledger:
             new = new._stop(tired, Status.PATIENCE)
         return new if rules.target is None else new._stop(best <= rules.target, Status.TARGET)
 
-    def close_iteration(self, counted: Array, done: Array) -> "Ledger":
+    def close_iteration(self, counted: Array, done: Array | bool) -> "Ledger":
         """`done` ends the stage, and leaves the rest of the budget to any that follow."""
         limit = jnp.where(done | (self.idle >= _MOST_IDLE), self.nfev, self.limit)
         counted = counted.astype(jnp.int32)
@@ -104,6 +110,11 @@ class Ledger:
     def _stop(self, condition: Array, status: Status) -> "Ledger":
         limit = jnp.where(condition, self.nfev, self.limit)
         return replace(self, limit=limit, status=jnp.where(condition, status.value, self.status))
+
+
+def all_live(live: Array) -> bool:
+    """Whether every row is known to count before the search runs, so that no work need go into the mask."""
+    return not is_traced(live) and bool(np.asarray(live).all())
 
 
 def sample_counts(first: int, last: int, samples: int) -> np.ndarray:

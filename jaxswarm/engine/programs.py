@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
+from jaxswarm.core.backend import BACKENDS, Backend, backend_of
+from jaxswarm.core.fusion import run_on
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.objective import Objective
@@ -19,13 +20,6 @@ from jaxswarm.problems.objective import Objective
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 _cache_lock = threading.Lock()
-
-_OPTIONS: dict[str, Any] = {
-    "cpu": {
-        "xla_cpu_prefer_vector_width": 512,  # Or LLVM uses half of an AVX-512 register. Other chips ignore it.
-        "xla_disable_hlo_passes": "cse_barrier_expander",  # In JAX 0.10 this pass removes barriers before fusion.
-    }
-}
 
 
 class Program:
@@ -47,10 +41,17 @@ class Program:
     def compile(self, device: Any) -> Any:
         with self._lock:
             if device not in self._executables:
-                place = jax.sharding.make_single_device_sharding(device)
-                function = jax.jit(functools.partial(_run, self.jaxpr), in_shardings=place, out_shardings=place)
-                self._executables[device] = function.lower(*self._inputs).compile(_OPTIONS.get(device.platform))
+                self._executables[device] = self.compiled_for(device)
             return self._executables[device]
+
+    def compiled_for(self, device: Any) -> Any:
+        backend, place = backend_of(device), jax.sharding.make_single_device_sharding(device)
+        function = jax.jit(functools.partial(_run, backend, self.jaxpr), in_shardings=place, out_shardings=place)
+        lowered = function.lower(*self._inputs)
+        try:
+            return lowered.compile(dict(backend.options))
+        except jax.errors.JaxRuntimeError:  # Another XLA may lack an option, which only costs speed.
+            return lowered.compile()
 
     def __call__(self, device: Any, *arguments: Any) -> Any:
         executable = self._executables.get(device) or self.compile(device)
@@ -67,7 +68,7 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
     types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in arrays)
     fresh = None if _all_ours(arguments) else Program(function, arguments)
     trace = None if fresh is None else (fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes))
-    key = (function, types, wide_by_default(), trace or tree)
+    key = (function, types, wide_by_default(), trace or tree, *BACKENDS.values())
     with _cache_lock:
         if key not in _programs:
             _programs[key] = fresh or Program(function, arguments)
@@ -89,8 +90,8 @@ def wide_by_default() -> bool:
     return jax.dtypes.canonicalize_dtype(np.float64) == np.float64
 
 
-def _run(jaxpr: Any, *leaves: Any) -> list[Any]:
-    return jaxpr_as_fun(jaxpr)(*leaves)
+def _run(backend: Backend, jaxpr: Any, *leaves: Any) -> list[Any]:
+    return run_on(backend, jaxpr, *leaves)
 
 
 def _all_ours(item: Any) -> bool:

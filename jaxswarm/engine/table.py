@@ -1,4 +1,4 @@
-"""The results of all trials, as NumPy arrays that finished tiles are copied into."""
+"""The results of all trials, as NumPy arrays that finished groups are copied into."""
 
 from typing import Any
 
@@ -8,16 +8,12 @@ import numpy as np
 from jaxswarm.engine.devices import require_table
 from jaxswarm.engine.diagnostics import POSITION_TRIALS
 from jaxswarm.engine.job import Search
-from jaxswarm.engine.trial import Trial
+from jaxswarm.engine.trial import Trial, outcome
 
 
-def outcome(trials: Trial) -> Trial:
-    """What is kept of trials once they end."""
-    return Trial(trials.index, [], trials.ledger, None, trials.samples)
-
-
-def blank_table(search: Search, lane: Trial) -> Trial:
-    """Rows for every trial, given the shapes of one. A trial that has not begun has no finite value."""
+def blank_table(search: Search, trials: Trial) -> Trial:
+    """Rows for every trial, given the shapes of one or of some. A trial that has not begun has no finite value."""
+    lane = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[trials.index.ndim :], leaf.dtype), trials)
     leaves, structure = jax.tree.flatten_with_path(outcome(lane))
     names = [jax.tree_util.keystr(path) for path, _ in leaves]
     sizes = {name: leaf.size * leaf.dtype.itemsize for name, (_, leaf) in zip(names, leaves, strict=True)}
@@ -33,8 +29,7 @@ def blank_table(search: Search, lane: Trial) -> Trial:
     return table
 
 
-def write_rows(table: Trial, start: int, trials: Trial) -> None:
+def write_rows(table: Trial, rows: slice, trials: Trial) -> None:
     for column, leaf in zip(jax.tree.leaves(table), jax.tree.leaves(outcome(trials)), strict=True):
-        values = np.asarray(leaf)
-        rows = column[start : start + len(values)]
-        rows[:] = values[: len(rows)]
+        part = column[rows]
+        part[:] = np.asarray(leaf)[: len(part)] if trials.index.ndim else leaf

@@ -1,19 +1,22 @@
-"""One trial, as pure functions. The compiled loop, the host loop and calls under `jit` are all made of these."""
+"""One trial, as pure functions. Every driver is made of these, and differs only in how a batch gets its scores."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxswarm.core.protocol import Method, iterate
+from jaxswarm.core.backend import if_needed
+from jaxswarm.core.protocol import Method, inside, iterate, take_turn
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
-from jaxswarm.engine.ledger import Ledger, Status
+from jaxswarm.engine.ledger import Ledger, Status, all_live
 
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
 
@@ -30,24 +33,34 @@ class Trial:
 
 
 @pytree
-class Opening:
-    """A stage's first batch: `points` are yet to be scored, and `known` come scored from the stage before."""
+class Batch:
+    """Points that are yet to be scored. With a stage's first batch, `known` come scored from the stage before."""
 
     points: Array
     live: Array
-    known: tuple[Array, Scores] | None
+    known: tuple[Array, Scores] | None = None
+
+
+def through_stages(stages: tuple[Stage, ...], trials: Trial, run: Callable[..., Trial]) -> Trial:
+    """The one sequence of a search. `run(stage, before, trials)` takes trials through a stage."""
+    for number, stage in enumerate(stages):
+        trials = run(stage, *handed_to(stages, number, trials))
+    return trials
+
+
+def handed_to(stages: tuple[Stage, ...], number: int, trials: Trial) -> tuple[Method | None, Trial]:
+    """What stage `number` gets from the one before. Most need no state, and so share their programs."""
+    if stages[number].takes_population:
+        return stages[number - 1].method, trials
+    return None, replace(trials, state=None)
 
 
 def begin(job: Job, stage: Stage, before: Method | None, trial: Trial) -> Trial:
     """Score a stage's first batch and start its method. `before` is the method whose population it takes."""
-    trial, opening = open_stage(job, stage, before, trial)
-    scores = None
-    if opening.points.shape[0]:
-        trial, scores = evaluate(job, trial, opening.points, opening.live)
-    return start(job, stage, trial, opening, scores)
+    return start(job, stage, *open_stage(job, stage, before, trial))
 
 
-def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> tuple[Trial, Opening]:
+def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> tuple[Trial, Batch]:
     """Set the stage's limit, and fill its first batch with uniform points after the guesses or the known ones."""
     box, ledger = job.box, trial.ledger
     guesses = job.guesses if ledger is None and job.guesses is not None else box.low[None][:0]
@@ -62,12 +75,15 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
     goes_on = (ledger.status == Status.RUNNING.value) | (stage.finishing & (ledger.status == Status.PATIENCE.value))
     allowed = jnp.clip(job.rules.max_evals - stage.reserve - ledger.nfev, 0, stage.cap)
     ledger = replace(ledger, limit=ledger.nfev + jnp.where(goes_on, allowed, 0), idle=jnp.int32(0))
-    return replace(trial, ledger=ledger, state=None), Opening(points, ledger.admit(jnp.ones(len(points), bool)), known)
+    return replace(trial, ledger=ledger, state=None), Batch(points, ledger.admit(np.ones(len(points), bool)), known)
 
 
-def start(job: Job, stage: Stage, trial: Trial, opening: Opening, scores: Scores | None) -> Trial:
-    """Hand the scored first batch to the method. If there are more points than it takes, it gets the best."""
-    batches = [batch for batch in (opening.known, (opening.points, scores)) if batch and batch[1] is not None]
+def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
+    """Hand the first batch, scored, to the method. If there are more points than it takes, it gets the best."""
+    batches = [] if batch.known is None else [batch.known]
+    if len(batch.points):
+        ledger, scores = evaluate(job, trial, batch.points, batch.live)
+        trial, batches = replace(trial, ledger=ledger), [*batches, (batch.points, scores)]
     points, merged = jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
     if (wanted := stage.method.first_batch(len(points))) < len(points):
         best = merged.order()[:wanted]
@@ -76,39 +92,52 @@ def start(job: Job, stage: Stage, trial: Trial, opening: Opening, scores: Scores
     key = _random(job, stage, trial).fork(1).key
     state = stage.method.init(key, job.box, ledger.limit - ledger.nfev, points, merged)
     trial = replace(trial, state=jax.tree.map(_strongly_typed, state))
-    if stage.watched:
+    if stage.watched and trial.samples is None:
         trial = replace(trial, samples=Samples.blank(_watched(stage, trial), job.rules.grid))
     return _sampled(job, stage, trial, jnp.ones((), bool))
 
 
-def step(job: Job, stage: Stage, trial: Trial) -> Trial:
-    """One iteration. A stopped trial's lane still computes, but nothing that it finds is entered."""
+def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None = None) -> Trial:
+    """One iteration or, for a batch that has been `asked` already, just its turn.
 
-    def score(books: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
-        points = points if stage.method.stays_inside else job.box.clip(points)
-        scored, scores = evaluate(job, replace(trial, ledger=books), points, books.admit(live), gradient)
-        return booked(scored), scores
+    A stopped trial's lane still computes, but nothing that it finds is entered.
+    """
+    method, active = stage.method, booked(trial).active
 
-    active = booked(trial).active
-    state, ledger = iterate(stage.method, trial.state, trial.ledger, score, job.box)
+    def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
+        points = inside(method, points, job.box)
+        return evaluate(job, replace(trial, ledger=ledger), points, ledger.admit(live), gradient, not all_live(live))
+
+    if asked is None:
+        (state, ledger), last = iterate(method, trial.state, trial.ledger, score, job.box), True
+    else:
+        turn, batch = asked
+        state, ledger = take_turn(method, trial.state, turn, (batch.points, batch.live), trial.ledger, score)
+        last = method.turns == 1 or (turn + 1 == method.turns) | ~ledger.active
+        state = lax.cond(last, method.move, lambda same: same, state)
     state = select(active, state, trial.state) if stage.hands_on else state
-    return close_iteration(job, stage, replace(trial, state=state, ledger=ledger), active)
+    counted = active & last & (method.between_generations(state) | ~ledger.active)
+    ledger = ledger.close_iteration(counted, last & method.done(state))
+    return _sampled(job, stage, replace(trial, state=state, ledger=ledger), counted)
 
 
-def close_iteration(job: Job, stage: Stage, trial: Trial, counted: Array) -> Trial:
-    ledger = booked(trial).close_iteration(counted, stage.method.done(trial.state))
-    return _sampled(job, stage, replace(trial, ledger=ledger), counted)
+def evaluate(
+    job: Job, trial: Trial, points: Array, live: Array, gradient: bool = False, may_rest: bool = False
+) -> tuple[Ledger, Scores]:
+    """Score a batch and enter it. With `may_rest`, it is worth looking whether any row counts at all."""
+    objective = job.objective
+    assert objective is not None
+    keys = noise_keys(job, trial, live) if objective.noisy else jnp.zeros(2, jnp.uint32)
 
+    def scored() -> Scores:
+        return objective.score(points, keys, trial.data, gradient)
 
-def evaluate(job: Job, trial: Trial, points: Array, live: Array, gradient: bool = False) -> tuple[Trial, Scores]:
-    assert job.objective is not None
-    keys = noise_keys(job, trial, live) if job.objective.noisy else jnp.zeros(2, jnp.uint32)
-    return enter(job, trial, points, job.objective.score(points, keys, trial.data, gradient), live)
+    def unscored() -> Scores:
+        blank = jnp.zeros(len(points), points.dtype)
+        return Scores(blank, blank if job.constrained else None, jnp.zeros_like(points) if gradient else None)
 
-
-def enter(job: Job, trial: Trial, points: Array, scores: Scores, live: Array) -> tuple[Trial, Scores]:
-    scores = scores.only(live)
-    return replace(trial, ledger=booked(trial).enter(job.rules, points, scores, live)), scores
+    scores = (if_needed(live.any(), scored, unscored) if may_rest else scored()).only(live)
+    return booked(trial).enter(job.rules, points, scores, live), scores
 
 
 def noise_keys(job: Job, trial: Trial, live: Array) -> Array:
@@ -116,6 +145,11 @@ def noise_keys(job: Job, trial: Trial, live: Array) -> Array:
     counts = booked(trial).nfev + jnp.cumsum(live, dtype=jnp.int32)
     keys = jax.vmap(job.seed.fork(trial.index).fork(jnp.uint32(_NOISE)).fork)(counts)
     return jnp.stack([keys.first, keys.second], axis=-1)
+
+
+def outcome(trials: Trial) -> Trial:
+    """What is kept of trials once they end."""
+    return Trial(trials.index, [], trials.ledger, None, trials.samples)
 
 
 def booked(trial: Trial) -> Ledger:

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 from jax.extend import core
 
-from jaxswarm.engine.inline import run_inline
-from jaxswarm.engine.job import Search
+from jaxswarm.core.fusion import run_anywhere
+from jaxswarm.engine.job import Layout, Search
 from jaxswarm.engine.programs import program
+from jaxswarm.engine.tiles import run_whole
 from jaxswarm.engine.trial import Trial
 from jaxswarm.gradients.inputs import constant
 from jaxswarm.problems.fingerprint import Program
@@ -17,10 +18,10 @@ from jaxswarm.problems.objective import opened
 
 
 def run_search(search: Search) -> Trial:
-    """`run_inline`, traced once for each kind of search. No derivative passes through."""
+    """`run_whole`, traced once for each kind of search. No derivative passes through."""
     arguments = constant((search.job, search.stages, search.indices, search.data))
-    traced = program(_runner(search.tile), *arguments)
-    return jax.tree.unflatten(jax.tree.structure(traced.shapes), _jitted(traced.jaxpr)(*jax.tree.leaves(arguments)))
+    traced = program(_runner(search.layout.tile), *arguments)
+    return jax.tree.unflatten(jax.tree.structure(traced.shapes), _search(traced.jaxpr)(*jax.tree.leaves(arguments)))
 
 
 def compiled_afresh(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -32,9 +33,14 @@ def compiled_afresh(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @functools.cache
 def _runner(tile: int) -> Callable[..., Trial]:
-    return lambda *parts: run_inline(Search(*parts, tile))  # type: ignore[call-arg]
+    return lambda *parts: run_whole(Search(*parts, Layout(tile)))  # type: ignore[call-arg]
 
 
 @functools.lru_cache(maxsize=32)
-def _jitted(traced: Any) -> Callable[..., list[Any]]:
-    return jax.jit(core.jaxpr_as_fun(core.ClosedJaxpr(traced.jaxpr, []) if isinstance(traced, Program) else traced))
+def _search(closed: Any) -> Callable[..., list[Any]]:
+    return jax.jit(functools.partial(run_anywhere, closed))
+
+
+@functools.lru_cache(maxsize=32)
+def _jitted(traced: Program) -> Callable[..., list[Any]]:
+    return jax.jit(core.jaxpr_as_fun(core.ClosedJaxpr(traced.jaxpr, [])))

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxswarm.core.layout import computed_once
+from jaxswarm.core.layout import matmul
 from jaxswarm.core.pytree import pytree, select
 
 _PAIRS = 10
@@ -28,7 +28,7 @@ class Lesson:
     def afresh(self, diagonal: Array) -> Array:
         """Keeping the diagonal lets each new start cover as many more decades of scale as the precision allows."""
         size = jnp.abs(diagonal)
-        return computed_once(jnp.where(self.again & (size > 0) & (size < jnp.inf), size, 1))
+        return jnp.where(self.again & (size > 0) & (size < jnp.inf), size, 1)
 
 
 @pytree
@@ -38,7 +38,7 @@ class Dense:
     inverse: Array
 
     def times(self, vector: Array) -> Array:
-        return self.inverse @ vector
+        return matmul(self.inverse, vector)
 
     def taught(self, lesson: Lesson) -> "Dense":
         step, change = lesson.step, lesson.change
@@ -47,7 +47,7 @@ class Dense:
         # BFGS soon mends an estimate that is too large, but not one that is too small, so that is scaled up whole.
         scale = jnp.where(lesson.counts & (lesson.first | (ratio > 1)), ratio, 1)
         partner = (0.5 * (1 + scale / ratio) * step - scale * image) / product
-        step, partner, scale = computed_once((step, jnp.where(lesson.counts, partner, 0), scale))
+        step, partner, scale = (step, jnp.where(lesson.counts, partner, 0), scale)
         inverse = scale * self.inverse + (step[:, None] * partner + partner[:, None] * step)
         same, blank = jnp.eye(len(step), dtype=bool), lesson.afresh(jnp.diagonal(self.inverse))
         return Dense(jnp.where(lesson.forget, jnp.where(same, blank, 0), inverse))

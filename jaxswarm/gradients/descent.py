@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import clamp, computed_once
+from jaxswarm.core.layout import clamp
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.curvature import Dense, Lesson, Limited, no_curvature
@@ -83,14 +83,14 @@ class Descent:
         usable, starting = ~score.failed & (steepest < jnp.inf), live & self.fresh
         unit = jnp.where(starting, jnp.where(usable & (steepest > 0), steepest, 1), self.unit)
         step = (self.trial - self.point) / jnp.where(width > 0, width, 1)
-        slope, step = computed_once((scaled / unit, step))
+        slope, step = (scaled / unit, step)
 
         along = jnp.where(step != 0, slope, 0)
         before, after = (self.slope * step).sum(), (along * step).sum()
         accepted = live & ~self.fresh & usable & self._falls(score, before, after)
         learns = accepted & (after >= _FLATTENING * before) & (after - before > _tiny(step)) & (before < 0)
         change = jnp.where(learns & (step != 0), along - self.slope, 0)
-        lesson = computed_once(Lesson(step, change, learns, self.lessons == 0, starting, self.again))
+        lesson = Lesson(step, change, learns, self.lessons == 0, starting, self.again)
 
         moves = accepted | starting
         moved = replace(
@@ -123,7 +123,7 @@ class Descent:
         old = self.line
         blocked = jnp.abs(tried - self.point) < 0.1 * old.stride * jnp.abs(old.direction) * box.width
         pinned = ~turns & (old.pinned | (~accepted & blocked & pushed_out(tried, self.slope, box)))
-        newton = -self.curvature.times(computed_once(jnp.where(pinned, 0, self.slope)))
+        newton = -self.curvature.times(jnp.where(pinned, 0, self.slope))
         bends = turns | (pinned != old.pinned).any()
         direction = jnp.where(bends & ~pinned, jnp.where(self.free, newton, 0), old.direction)
         room = jnp.where(bends, jnp.inf, jnp.where(accepted, old.room - old.stride, old.stride))
@@ -131,7 +131,7 @@ class Descent:
         longest = jnp.where(pinned, 0, jnp.abs(direction)).max()
         whole = jnp.where((self.lessons > 0) | (longest == 0), 1, _FIRST_STEP / longest)
         stride = jnp.where(turns, whole, jnp.where(bends, old.stride, onward))
-        return computed_once(Line(direction, jnp.minimum(stride, _LONGEST_STEP / longest), room, pinned))
+        return Line(direction, jnp.minimum(stride, _LONGEST_STEP / longest), room, pinned)
 
     def _aimed(self, live: Array, box: Box) -> "Descent":
         """Set the next trial. A descent that is stuck starts afresh, unless its last fresh start gained nothing."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import clamp, computed_once
+from jaxswarm.core.layout import clamp
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -70,7 +70,7 @@ class Hopping(Method):
         leading = (jnp.arange(self.walkers) == descents.score.argbest()) & ~best.beats(descents.score)
         settled = descents.settled(state.home_scores.value)
         tired = age > 200 + 10 * state.box.dim
-        ended = computed_once(descents.finished | (state.live & ~leading & (settled | tired | descents.fresh)))
+        ended = descents.finished | (state.live & ~leading & (settled | tired | descents.fresh))
         better = ended & descents.score.beats(state.home_scores)
         # Shakes grow while they fall back into the same basin, and shrink while they do not.
         returned = (jnp.abs(descents.point - state.homes) <= 0.1 * state.reach[:, None] * state.box.width).all(-1)

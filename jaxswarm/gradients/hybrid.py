@@ -53,31 +53,31 @@ class Hybrid(Wrapped):
         return self._call("ask", state.inner, turn)
 
     def score(
-        self, state: State, points: Array, live: Array, books: Any, evaluate: Evaluate
+        self, state: State, points: Array, live: Array, ledger: Any, evaluate: Evaluate
     ) -> tuple[Any, Array, Scores]:
-        books, points, scores = as_method(self.method).score(state.inner, points, live, books, evaluate)
+        ledger, points, scores = as_method(self.method).score(state.inner, points, live, ledger, evaluate)
         lots = Scores(state.random.uniform("lots", live.shape, points.dtype)).only(~scores.failed)
         rows = (scores if self.choose == "best" else lots).order()[: self.descents]
         before = scores.take(rows)
-        books, descents = self._descend(state, points[rows], before, books, evaluate)
+        ledger, descents = self._descend(state, points[rows], before, ledger, evaluate)
         better = descents.score.beats(before)
         points = points.at[rows].set(jnp.where(better[:, None], descents.point, points[rows]))
         improved = scores.map(lambda old, new: old.at[rows].set(new), descents.score.where(better, before))
         if scores.gradient is not None:
-            books, moved = evaluate(books, points[rows], better, True)
+            ledger, moved = evaluate(ledger, points[rows], better, True)
             gradient = jnp.where(better[:, None], moved.gradient, scores.gradient[rows])  # type: ignore[arg-type]
             improved = replace(improved, gradient=scores.gradient.at[rows].set(gradient))
-        return books, points, improved
+        return ledger, points, improved
 
-    def _descend(self, state: State, starts: Array, scores: Scores, books: Any, evaluate: Evaluate) -> tuple[Any, Any]:
+    def _descend(self, state: State, starts: Array, scores: Scores, ledger: Any, evaluate: Evaluate) -> tuple[Any, Any]:
         def step(carry: tuple[Array, Array, Any, Descent]) -> tuple[Array, Array, Any, Descent]:
-            count, live, books, descents = carry
-            books, scores = evaluate(books, descents.trial, live, True)
+            count, live, ledger, descents = carry
+            ledger, scores = evaluate(ledger, descents.trial, live, True)
             descents = advance(descents, scores, live, state.box)
             over = descents.finished | (descents.settled(state.best) & (descents.score.value > state.best))
-            return count + 1, live & ~over, books, descents
+            return count + 1, live & ~over, ledger, descents
 
-        first = (jnp.int32(0), ~scores.failed, books, descents_at(starts, scores))
+        first = (jnp.int32(0), ~scores.failed, ledger, descents_at(starts, scores))
         return lax.while_loop(lambda carry: (carry[0] < self.steps) & carry[1].any(), step, first)[2:]
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
@@ -87,7 +87,10 @@ class Hybrid(Wrapped):
     def move(self, state: State) -> State:
         return replace(state, inner=self._call("move", state.inner))
 
-    def done(self, state: State) -> Array:
+    def between_generations(self, state: State) -> Array | bool:
+        return self._call("between_generations", state.inner)
+
+    def done(self, state: State) -> Array | bool:
         return self._call("done", state.inner)
 
     def population(self, state: State) -> tuple[Array, Scores] | None:

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxswarm.core.box import Box
-from jaxswarm.engine.job import Search
+from jaxswarm.engine.job import Layout, Search
 from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.slots import Slot
 from jaxswarm.problems.space import Space
@@ -42,7 +42,7 @@ class Inputs:
     slots: list[Slot]
     discrete: Any
     indices: Any
-    tile: int
+    layout: Layout
 
     @staticmethod
     def of(search: Search, space: Space) -> tuple["Inputs", list[Array]]:
@@ -61,14 +61,14 @@ class Inputs:
                     names.append(jax.tree_util.keystr(path[-1:], simple=True))
         leaves = [None if at in holes else leaf for at, (_, leaf) in enumerate(flat)]
         slots = [replace(slot, low=None, high=None) for slot in space.slots]
-        roles, fixed = [role for role, _ in places], (slots, job.box.discrete, search.indices, search.tile)
+        roles, fixed = [role for role, _ in places], (slots, job.box.discrete, search.indices, search.layout)
         return Inputs(leaves, structure, holes, roles, names, *fixed), values
 
     def filled(self, values: list[Array]) -> Search:
         leaves = [values[self.holes[at]] if at in self.holes else leaf for at, leaf in enumerate(self.leaves)]
         (objective, limits), data, stages, job = jax.tree.unflatten(self.structure, leaves)
         job = replace(job, objective=objective, box=self._box(*limits))
-        return Search(job, stages, self.indices, data, self.tile)
+        return Search(job, stages, self.indices, data, self.layout)
 
     def _box(self, low: Array, high: Array) -> Box:
         walls, start = [], 0

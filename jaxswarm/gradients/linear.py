@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxswarm.core.layout import matmul
 from jaxswarm.core.pytree import pytree
 
 Times = Callable[[Array], Array]
@@ -56,18 +57,18 @@ class Iterative:
         right = self.scale * right
         size, eps = jnp.abs(right).max(), jnp.finfo(right.dtype).eps
         right = right / jnp.where(size > 0, size, 1)  # Its square must neither underflow nor overflow.
-        goal = eps**1.6 * (right @ right)
+        goal = eps**1.6 * matmul(right, right)
 
         def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
             count, solution, residual, direction, error = carry
             product = self.scale * times(self.scale * direction) + self.damping * direction
-            curvature = direction @ product
-            stride = jnp.where(curvature > 8 * eps * (direction @ direction), error / curvature, jnp.nan)
+            curvature = matmul(direction, product)
+            stride = jnp.where(curvature > 8 * eps * matmul(direction, direction), error / curvature, jnp.nan)
             residual = residual - stride * product
-            left = residual @ residual
+            left = matmul(residual, residual)
             return count + 1, solution + stride * direction, residual, residual + left / error * direction, left
 
-        first: tuple[Array, ...] = (jnp.int32(0), jnp.zeros_like(right), right, right, right @ right)
+        first: tuple[Array, ...] = (jnp.int32(0), jnp.zeros_like(right), right, right, matmul(right, right))
         _, solution, _, _, error = lax.while_loop(lambda c: (c[0] < 20 * len(right)) & (c[-1] > goal), step, first)
         return jnp.where(error <= goal, size * self.scale * solution, jnp.nan)
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.layout import matmul
 from jaxswarm.core.pytree import pytree
 from jaxswarm.gradients.descent import movable_width, pushed_out
 from jaxswarm.gradients.linear import Factored, Iterative, Times, probes, solver_of
@@ -111,7 +112,7 @@ def _no_worse(land: Landscape, minimum: Minimum, found: Array) -> Array:
     point, eps = minimum.point, jnp.finfo(found.dtype).eps
     _, hessian = land.linearised(point, movable_width(land.box))
     probe = jnp.where(minimum.free, probes(1, point)[0], 0)
-    rounding = eps * (100 * jnp.abs(land.value(found)) + jnp.abs(probe @ hessian(minimum.free)(probe)))
+    rounding = eps * (100 * jnp.abs(land.value(found)) + jnp.abs(matmul(probe, hessian(minimum.free)(probe))))
     return land.feasible(found) & land.feasible(point) & (land.value(point) <= land.value(found) + rounding)
 
 

@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxswarm.engine.job import Search
-from jaxswarm.engine.table import outcome
-from jaxswarm.engine.tiles import begin_tile, over_lanes
+from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.tiles import over_lanes, run_whole
 from jaxswarm.engine.trial import Trial, booked, step
 from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, spread, tangent_of, with_rule
 
@@ -29,9 +28,8 @@ def run_unrolled(inputs: Inputs, values: list[Array]) -> Trial:
 
 def _scanned(search: Search) -> Trial:
     """Scans within a scan, both rematerialised, so that memory grows with the square root of the iterations."""
-    job, (stage,) = jax.tree.map(jnp.asarray, (search.job, search.stages))
     # Rows that are not live spend nothing, so there is room to spare. Iterations that are not needed are skipped.
-    side = math.isqrt(2 * int(search.job.rules.max_evals) // search.stages[0].method.batch) + 1
+    side = math.isqrt(3 * int(search.job.rules.max_evals) // search.stages[0].method.batch) + 1
 
     def repeated(function: Any) -> Any:
         @functools.partial(jax.checkpoint, prevent_cse=False)
@@ -40,13 +38,10 @@ def _scanned(search: Search) -> Trial:
 
         return lambda trials: lax.scan(once, trials, length=side)[0]
 
-    def run_tile(trials: Trial) -> Trial:
-        iterate = functools.partial(over_lanes, functools.partial(step, job, stage))
-        return outcome(repeated(repeated(iterate))(begin_tile(job, stage, None, trials)))
+    def repeat(job: Job, stage: Stage, trials: Trial) -> Trial:
+        return repeated(repeated(functools.partial(over_lanes, functools.partial(step, job, stage))))(trials)
 
-    lanes = Trial(*search.lanes(0, search.tiles * search.tile))
-    tiles = lax.map(run_tile, jax.tree.map(lambda leaf: leaf.reshape(-1, search.tile, *leaf.shape[1:]), lanes))
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[: search.count], tiles)
+    return run_whole(search, repeat)
 
 
 def _guard(inputs: Inputs, values: list[Array], tangents: Tangents, zero: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -57,16 +57,16 @@ class DE(Method):
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         members, random = state.members, state.random
         dim, count = members.shape
-        base, plus, minus = computed_once([take(members, index, axis=1) for index in _three_others(random, count)])
+        base, plus, minus = [take(members, index, axis=1) for index in _three_others(random, count)]
         weight = scheduled(self.mutation, random.uniform("mutation", (count,), members.dtype))
-        mutant, _ = state.box.columns.travel(base, computed_once(weight) * (plus - minus))
+        mutant, _ = state.box.columns.travel(base, weight * (plus - minus))
         crossed = random.uniform("crossover", members.shape, jnp.float32) < self.crossover
-        crossed |= jnp.arange(dim)[:, None] == computed_once(random.index("sure coordinate", (count,), dim))
-        return all_live(computed_once(jnp.where(crossed, mutant, members)).T)
+        crossed |= jnp.arange(dim)[:, None] == random.index("sure coordinate", (count,), dim)
+        return all_live(jnp.where(crossed, mutant, members).T)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         # A child that ties is kept, so the population can cross plateaus.
-        kept = computed_once(~self._relaxed(state, state.scores).beats(self._relaxed(state, scores)))
+        kept = ~self._relaxed(state, state.scores).beats(self._relaxed(state, scores))
         return replace(state, members=jnp.where(kept, points.T, state.members), scores=scores.where(kept, state.scores))
 
     def _relaxed(self, state: State, scores: Scores) -> Scores:
@@ -95,4 +95,4 @@ def _three_others(random: Random, count: int) -> list[Array]:
     third += third >= jnp.minimum(first, second)
     third += third >= jnp.maximum(first, second)
     own = jnp.arange(count, dtype=jnp.int32)
-    return computed_once([(own + 1 + offset) % count for offset in (first, second, third)])
+    return [(own + 1 + offset) % count for offset in (first, second, third)]

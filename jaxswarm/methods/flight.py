@@ -3,12 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import clamp, computed_once
+from jaxswarm.core.layout import clamp
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
@@ -29,7 +31,6 @@ class Swarm:
 
     def remember(self, accepted: Array, scores: Scores) -> "Swarm":
         """Make the accepted particles' positions their personal bests."""
-        accepted = computed_once(accepted)
         best = jnp.where(accepted, self.position, self.best)
         return replace(self, best=best, scores=scores.where(accepted, self.scores))
 
@@ -49,10 +50,8 @@ def fly(swarm: Swarm, guide: Array, flight: Flight, box: Box, random: Random) ->
     """v = w v + c1 r1 (pbest - x) + c2 r2 (guide - x), clamped, then x += v."""
     position, width = swarm.position, box.columns.width
     r1, r2 = random.pair("flight", position.shape, position.dtype)
-    guide, flight = computed_once((guide, flight))
     pull = flight.cognitive * r1 * (swarm.best - position) + flight.social * r2 * (guide - position)
     velocity = clamp(flight.inertia * swarm.velocity + pull, flight.min_velocity * width, flight.max_velocity * width)
-    velocity = computed_once(velocity)
     return displace(replace(swarm, velocity=velocity), velocity, box)
 
 
@@ -75,4 +74,5 @@ def survey(positions: Array, box: Box) -> dict[str, Array]:
 
 
 def all_live(points: Array) -> tuple[Array, Array]:
-    return points, jnp.ones(points.shape[0], bool)
+    with jax.ensure_compile_time_eval():  # The engine spends nothing on a mask that it can see is full.
+        return points, jnp.asarray(np.ones(points.shape[0], bool))

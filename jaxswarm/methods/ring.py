@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import select
 from jaxswarm.core.scores import Scores
 
@@ -24,10 +23,10 @@ def ring_best(scores: Scores, reach: Array | int) -> Array:
     for shift in (1 << level for level in range(longest.bit_length() - 1)):
         grows = 2 * shift <= length
         rival = jax.tree.map(lambda array, shift=shift: jnp.roll(array, -shift), best)
-        best = computed_once(select(grows & _before(rival, best), rival, best))
+        best = select(grows & _before(rival, best), rival, best)
         span = jnp.where(grows, 2 * shift, span)
     left, right = (_rolled(best, start % count) for start in (-reach, length - span - reach))
-    return computed_once(jnp.where(_before(right, left), right[1], left[1]))
+    return jnp.where(_before(right, left), right[1], left[1])
 
 
 def _before(one: Entries, other: Entries) -> Array:
@@ -38,4 +37,4 @@ def _rolled(entries: Entries, start: Array | int) -> Entries:
     def roll(array: Array) -> Array:
         return lax.dynamic_slice_in_dim(jnp.tile(array, 2), start, len(array), allow_negative_indices=False)
 
-    return computed_once(jax.tree.map(roll, entries))
+    return jax.tree.map(roll, entries)

@@ -4,6 +4,7 @@
 the objective then starts with a transpose, and reduces along short rows instead of adding whole vectors of points.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,16 +13,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
-from jaxswarm.core.layout import computed_once
-
 # Only these are worth the care. All else goes through `jax.vmap`, which is always right.
 _ARITHMETIC = ("add", "add_any", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "select_n")
 _ELEMENTWISE = frozenset((*_ARITHMETIC, "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"))
-
-# A CPU hands a sum, with all that is fused into it, to a library that makes one pass for each operation. So the terms
-# of a short sum are computed first, in one loop, unless they use a function that only that library vectorises.
-_BEST_INSIDE_A_SUM = frozenset(("sin", "cos", "tan", "pow"))
-_MOST_TERMS = 4096
 
 Value = tuple[Any, bool]  # An array, and whether it has the batch as an extra last axis.
 
@@ -29,14 +23,14 @@ Value = tuple[Any, bool]  # An array, and whether it has the batch as an extra l
 def map_columns(jaxpr: core.Jaxpr, arguments: Sequence[Any], mapped: Sequence[bool]) -> list[Array]:
     """Evaluate `jaxpr` over the last axis of the mapped arguments. Every result gets that last axis."""
     count = next(argument.shape[-1] for argument, flag in zip(arguments, mapped, strict=True) if flag)
-    used = _primitives(jaxpr)
-    # Effects must be bound in order and with all their context, and Equinox, and so Diffrax, needs some results to
-    # stay unbatched. Both are `vmap`'s business.
-    if jaxpr.effects or any(name.startswith(("unvmap", "nonbatchable")) for name in used):
-        function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
-        return jax.vmap(function, [-1 if flag else None for flag in mapped], -1)(*arguments)
-    results = _evaluate(jaxpr, list(zip(arguments, mapped, strict=True)), count, not used & _BEST_INSIDE_A_SUM)
-    return [_batched(result, count) for result in results]
+    with contextlib.suppress(Exception):  # Another JAX may hold its traces differently, which only costs speed.
+        # Effects must be bound in order and with all their context, and Equinox, and so Diffrax, needs some results
+        # to stay unbatched. Both are `vmap`'s business.
+        if not jaxpr.effects and not any(name.startswith(("unvmap", "nonbatchable")) for name in _primitives(jaxpr)):
+            results = _evaluate(jaxpr, list(zip(arguments, mapped, strict=True)), count)
+            return [_batched(result, count) for result in results]
+    function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
+    return jax.vmap(function, [-1 if flag else None for flag in mapped], -1)(*arguments)
 
 
 def _primitives(jaxpr: core.Jaxpr) -> set[str]:
@@ -44,19 +38,19 @@ def _primitives(jaxpr: core.Jaxpr) -> set[str]:
     return {eqn.primitive.name for eqn in jaxpr.eqns}.union(*nested)
 
 
-def _evaluate(jaxpr: core.Jaxpr, inputs: list[Value], count: int, terms_first: bool) -> list[Value]:
+def _evaluate(jaxpr: core.Jaxpr, inputs: list[Value], count: int) -> list[Value]:
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], inputs, strict=True))
 
     def read(atom: Any) -> Value:
         return (atom.val, False) if isinstance(atom, core.Literal) else known[atom]
 
     for eqn in jaxpr.eqns:
-        results = _apply(eqn, [read(atom) for atom in eqn.invars], count, terms_first)
+        results = _apply(eqn, [read(atom) for atom in eqn.invars], count)
         known.update(zip(eqn.outvars, results, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
 
 
-def _apply(eqn: core.JaxprEqn, inputs: list[Value], count: int, terms_first: bool) -> list[Value]:
+def _apply(eqn: core.JaxprEqn, inputs: list[Value], count: int) -> list[Value]:
     def bind(*arrays: Any) -> list[Any]:
         with eqn.ctx.manager:
             results = eqn.primitive.bind(*arrays, **eqn.primitive.get_bind_params(eqn.params))
@@ -66,9 +60,7 @@ def _apply(eqn: core.JaxprEqn, inputs: list[Value], count: int, terms_first: boo
         return [(result, False) for result in bind(*(array for array, _ in inputs))]
     if eqn.primitive.name == "jit":
         inner = eqn.params["jaxpr"]
-        return _evaluate(inner.jaxpr, [(constant, False) for constant in inner.consts] + inputs, count, terms_first)
-    if eqn.primitive.name == "reduce_sum" and terms_first and inputs[0][0].size <= _MOST_TERMS * count:
-        inputs = [(computed_once(inputs[0][0]), True)]
+        return _evaluate(inner.jaxpr, [(constant, False) for constant in inner.consts] + inputs, count)
     if eqn.primitive.name in _ELEMENTWISE:
         shape = (*eqn.outvars[0].aval.shape, count)  # type: ignore[attr-defined]
         inputs = [(jnp.broadcast_to(_batched(value, count), shape), True) for value in inputs]

@@ -1,6 +1,5 @@
 """A JAX objective and its constraints, traced afresh on each call and evaluated on batches."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +14,7 @@ from jaxswarm.core.pytree import pytree, static
 from jaxswarm.core.scores import Scores
 from jaxswarm.problems.columns import map_columns
 from jaxswarm.problems.constraints import Constraint
+from jaxswarm.problems.cost import largest_array, operations_in
 from jaxswarm.problems.fingerprint import Program
 from jaxswarm.problems.space import Space
 
@@ -60,7 +60,12 @@ class Objective:
     @property
     def footprint(self) -> int:
         """The most numbers that scoring one point holds in one array."""
-        return _largest_array(self.plain.program.jaxpr)
+        return largest_array(self.plain.program.jaxpr)
+
+    @property
+    def work(self) -> int:
+        """About how many operations scoring one point takes."""
+        return operations_in(self.plain.program.jaxpr)
 
     def score(self, points: Array, keys: Array, data: Sequence[Array], gradient: bool = False) -> Scores:
         if not gradient:
@@ -165,9 +170,3 @@ def _one_number(result: Any) -> Array:
             f"{value.shape}. Reduce it, for instance with .sum()."
         )
     return value.reshape(())
-
-
-def _largest_array(jaxpr: core.Jaxpr) -> int:
-    own = [math.prod(getattr(variable.aval, "shape", ())) for eqn in jaxpr.eqns for variable in eqn.outvars]
-    nested = [_largest_array(inner) for eqn in jaxpr.eqns for inner in core.jaxprs_in_params(eqn.params)]
-    return max([1, *own, *nested])

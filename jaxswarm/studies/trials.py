@@ -12,7 +12,7 @@ from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Request, set_up
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision
-from jaxswarm.engine.tiles import CompiledDriver
+from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.problem import Problem
@@ -61,8 +61,8 @@ class Pairing:
         with precision(dtype):
             search = set_up(Request(**{name: given[name] for name in known & given.keys()})).search
             if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
-                list(CompiledDriver(search).programs())  # Tracing finds the mistakes in a new method.
-        return search.tile
+                CompiledDriver(search).trace()  # Tracing finds the mistakes in a new method.
+        return search.layout.tile
 
     def run(self, trials: range) -> tuple[pa.Table, dict[str, Any]]:
         """A row for each trial, and what holds for all of them."""

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree
 
 
@@ -24,7 +23,7 @@ def choose(automata: Automata, uniform: Array) -> Automata:
     """Draw an action for each automaton."""
     probabilities = automata.probabilities
     passed = jnp.cumsum(probabilities[:, :-1], axis=1) <= uniform[:, None]
-    return Automata(probabilities, computed_once(passed.sum(1, dtype=jnp.int32)))
+    return Automata(probabilities, passed.sum(1, dtype=jnp.int32))
 
 
 def reward(probabilities: Array, chosen: Array, rate: Array) -> Array:

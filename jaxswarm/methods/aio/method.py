@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -191,7 +191,7 @@ class AIO(Method):
     def _second(self, state: State) -> tuple[Array, Array]:
         """Whether each dimension, and the first sub-swarm, works with the second population."""
         second = state.controller.chosen == 1
-        return computed_once(take(second, state.grouping.chosen))[:, None], second[0]
+        return take(second, state.grouping.chosen)[:, None], second[0]
 
     def _working(self, state: State) -> Swarm:
         first, second = _unstack(state.populations)
@@ -232,4 +232,4 @@ def _either(by_dimension: Array, whole: Array, chosen: Swarm, otherwise: Swarm) 
 def _write_back(populations: Swarm, moved: Swarm, by_dimension: Array, whole: Array) -> Swarm:
     """Return each dimension to its own population with a select, since a `stack` here would not vectorise."""
     second = jnp.array([False, True])
-    return _either(by_dimension == second[:, None, None], whole == second[:, None], computed_once(moved), populations)
+    return _either(by_dimension == second[:, None, None], whole == second[:, None], moved, populations)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
@@ -36,7 +36,7 @@ def propagate(swarm: Swarm, moved: Scores, remembered: Scores, group: Array) -> 
     """Propagation: a position that scored better in context replaces the personal best on those coordinates."""
     better = moved.beats(remembered)
     best = jnp.where(_by_dimension(better, group), swarm.position, swarm.best)
-    return replace(swarm, best=computed_once(best)), moved.where(better, remembered)
+    return replace(swarm, best=best), moved.where(better, remembered)
 
 
 def eliminate(scores: Scores, elite_factor: Array, random: Random) -> Elites:
@@ -46,7 +46,7 @@ def eliminate(scores: Scores, elite_factor: Array, random: Random) -> Elites:
     count = jnp.maximum(jnp.ceil(elite_factor * shape[1] - 1e-3), 1).astype(jnp.int32)
     kept, elites = scores.leading(count)
     a, b, c = (_columns(elites, random.index(f"elite {name}", shape, count)) for name in "abc")
-    return computed_once(Elites(~kept, (a, b, c)))
+    return Elites(~kept, (a, b, c))
 
 
 def adapt(swarm: Swarm, donated: Array, chance: Array, uniform: Array) -> Swarm:
@@ -87,15 +87,15 @@ def evolve(
 ) -> Swarm:
     """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle."""
     elites = eliminate(scores, elite_factor, random)
-    a, b, c = (computed_once(_columns(swarm.best, take(donor, group))) for donor in elites.donors)
+    a, b, c = (_columns(swarm.best, take(donor, group)) for donor in elites.donors)
     adapted, jumped = random.pair("coordinates", a.shape, a.dtype)
-    swarm = adapt(swarm, a, computed_once(chance), adapted)
+    swarm = adapt(swarm, a, chance, adapted)
     reborn = rebirth(a, b, c, group, scores.value.shape[0], jumped, box, random)
     return concentrate(swarm, _by_dimension(elites.eliminated, group), reborn, context, flight, box, random)
 
 
 def _by_dimension(by_sub_swarm: Array, group: Array) -> Array:
-    return computed_once(take(computed_once(by_sub_swarm), group))
+    return take(by_sub_swarm, group)
 
 
 def _columns(array: Array, index: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once, if_needed
+from jaxswarm.core.backend import if_needed
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -152,7 +152,7 @@ class AnnealedPSO(Method):
         annealing = self._cool(state.annealing, swarm.scores, phase)  # Steps 9 and 21.
 
         ends = (phase.iteration >= phase.iterations) | _below(state.record, self.global_target)  # Steps 10 and 11.
-        ends = computed_once(ends & ~phase.local)
+        ends = ends & ~phase.local
         phase = select(ends, Phase(jnp.ones((), bool), jnp.int32(0), phase.left, phase.left), phase)  # Step 12.
         swarm = self._scatter(swarm, ends, state.record, lambda: uniform(1), box)  # Step 13.
         kicks = state.kicks + standing.sum(dtype=jnp.int32) + chosen.sum(dtype=jnp.int32)
@@ -221,7 +221,7 @@ def _kick(swarm: Swarm, chosen: Array, uniform: Callable[[], Array], flight: Fli
 
     def kicked() -> tuple[Array, Array]:
         share = flight.min_velocity + uniform() * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
-        moved = displace(swarm, computed_once(jnp.where(computed_once(chosen), share * box.columns.width, 0)), box)
+        moved = displace(swarm, jnp.where(chosen, share * box.columns.width, 0), box)
         return moved.position, moved.velocity
 
     return _changed_if(chosen.any(), kicked, swarm)

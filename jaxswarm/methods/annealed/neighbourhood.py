@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.layout import computed_once, if_needed, take
+from jaxswarm.core.backend import if_needed
+from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.annealed.annealing import accepts
@@ -26,8 +27,8 @@ def update_guides(
 
     def offer(leaders: Array) -> Guides:
         offered = swarm.scores.take(leaders)
-        accepted = computed_once(anew | accepts(offered, guides.scores, temperature, uniform))
-        position = jnp.where(accepted, computed_once(take(swarm.best, leaders, axis=1)), guides.position)
+        accepted = anew | accepts(offered, guides.scores, temperature, uniform)
+        position = jnp.where(accepted, take(swarm.best, leaders, axis=1), guides.position)
         return Guides(position, offered.where(accepted, guides.scores))
 
     partial = 2 * reach + 1 < len(uniform)

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree
 
 
@@ -81,7 +80,7 @@ def _rates(size: int, padded: int, dim: int, diagonal: bool) -> Rates:
 def adapt(gaussian: Gaussian, z: Array, weights: Array, rates: Rates, width: Array) -> Gaussian:
     """One generation, from the standard normal samples `z` and the weights that their ranks have earned."""
     dim, steps, better = len(z), gaussian.steps(z), jnp.maximum(weights, 0)
-    shift = computed_once((z * better).sum(1))
+    shift = (z * better).sum(1)
     mean = gaussian.mean + width * (steps * better).sum(1)  # (41), (42)
 
     def accumulate(path: Array, rate: Array, new: Array) -> Array:
@@ -94,11 +93,10 @@ def adapt(gaussian: Gaussian, z: Array, weights: Array, rates: Rates, width: Arr
 
     bounded = jnp.where(weights < 0, weights * dim / (z**2).sum(0), weights)  # (46)
     kept = 1 - (rates.rank_one + rates.rank_mu * weights.sum()) / 2
-    growth, shape_path, bounded, kept = computed_once((growth, shape_path, bounded, kept))
     root = gaussian.root  # (47), with sqrt(I + G) taken as I + G / 2.
     if root.ndim == 1:
         gain = root * (rates.rank_one * shape_path**2 + rates.rank_mu * (bounded * z**2).sum(1))
     else:
-        along = computed_once(rates.rank_one * (root * shape_path).sum(1))
+        along = rates.rank_one * (root * shape_path).sum(1)
         gain = along[:, None] * shape_path + rates.rank_mu * (steps * bounded) @ z.T
     return Gaussian(mean, growth * (kept * root + gain / 2), step_path, shape_path)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -96,27 +96,27 @@ class CMA(Method):
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         box, gaussian = state.box.columns, state.gaussian
         points = fold(gaussian.mean[:, None] + box.width * gaussian.steps(self._normal(state)), box)
-        return computed_once(points).T, jnp.arange(self.batch) < self._population(state)
+        return points.T, jnp.arange(self.batch) < self._population(state)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         box, sizes = state.box, [self.particles << level for level in range(self.doublings + 1)]
         table = rates_for(sizes, box.dim, self.covariance == "diagonal", points.dtype)
         rates = jax.tree.map(lambda column: take(jnp.asarray(column), self._level(state)), table)
         ranks = scores.ranks()
-        weights = computed_once(take(rates.weights, ranks))
+        weights = take(rates.weights, ranks)
         gaussian = adapt(state.gaussian, self._normal(state), weights, rates, box.width)
-        deviations = computed_once(gaussian.deviations)
+        deviations = gaussian.deviations
         gaussian = gaussian.stretched(_within_limits(deviations, box))
 
         def ranked(rank: Any) -> Scores:
-            return computed_once(scores.map(lambda array: jnp.where(ranks == rank, array, jnp.inf).min()))
+            return scores.map(lambda array: jnp.where(ranks == rank, array, jnp.inf).min())
 
         record, beaten = state.record.updated(points, scores)
         progress = self._watch(state.progress, ranked(0), ranked(self._population(state) // 2), record)
         grain = jnp.finfo(points.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
         converged = ~(deviations * box.width > grain).any()
         stagnant = progress.stale > 30 + 60 * box.dim / self._population(state)
-        over = computed_once(converged | stagnant | (progress.settled >= _SETTLED))
+        over = converged | stagnant | (progress.settled >= _SETTLED)
         gaussian, progress = select(over, self._new_run(record, self.revisit, box, state.random), (gaussian, progress))
         fruitless = jnp.where(beaten, 0, state.fruitless + self._population(state))
         given_up = over & (fruitless >= (jnp.inf if self.restart_patience is None else self.restart_patience))
@@ -141,13 +141,13 @@ class CMA(Method):
         place, length = random.uniform("restart", (2,), jnp.float32).astype(dtype)
         anywhere = box.at(0.1 + 0.8 * random.uniform("mean", (box.dim,), jnp.float32).astype(dtype))
         mean = jnp.where(place < chance, unfold(record.point, box), anywhere)
-        step_size = computed_once(jnp.exp(scheduled(jnp.log(jnp.asarray(self.step_size, dtype)), length)))
+        step_size = jnp.exp(scheduled(jnp.log(jnp.asarray(self.step_size, dtype)), length))
         progress = Progress(record.score.only(False), jnp.int32(0), jnp.int32(0))
         return Gaussian.round(mean, step_size, self.covariance == "diagonal"), progress
 
     def _normal(self, state: State) -> Array:
         flat = state.random.normal("samples", (state.box.dim * self.batch,), state.box.low.dtype)
-        return computed_once(flat).reshape(-1, self.batch)  # Rows of ten or so are too short to vectorise.
+        return flat.reshape(-1, self.batch)  # Rows of ten or so are too short to vectorise.
 
     def _level(self, state: State) -> Any:
         return jnp.minimum(state.restarts, self.doublings) if self.doublings else 0

@@ -1,0 +1,75 @@
+"""All that differs between a CPU and an accelerator. None of it changes what a search computes."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+from jax import Array, lax
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """How to lay out work for one kind of device.
+
+    Attributes:
+        block: The most iterations between two looks at the stop rules.
+        tile: The most trials under one `vmap`, or None for as many as the memory holds.
+        tiles: The most tiles in one dispatch.
+        branches: Whether it pays to skip work. An accelerator would wait for the host to choose the branch.
+        barriers: Whether XLA's fusion needs the barriers of `core.fusion`.
+        options: For XLA's compiler.
+    """
+
+    block: int
+    tile: int | None
+    tiles: int
+    branches: bool
+    barriers: bool
+    options: tuple[tuple[str, Any], ...] = ()
+
+
+CPU = Backend(
+    block=1,  # A look costs a CPU next to nothing.
+    tile=16,
+    tiles=8,
+    branches=True,
+    barriers=True,
+    options=(
+        ("xla_cpu_prefer_vector_width", 512),  # Or LLVM uses half of an AVX-512 register. Other chips ignore it.
+        ("xla_disable_hlo_passes", "cse_barrier_expander"),  # In JAX 0.10 this pass removes barriers before fusion.
+    ),
+)
+GPU = Backend(block=32, tile=None, tiles=1, branches=False, barriers=False)
+
+BACKENDS = {"cpu": CPU, "default": GPU}  # By platform.
+
+
+def backend_of(device: Any) -> Backend:
+    return BACKENDS.get(device.platform, BACKENDS["default"])
+
+
+def by_backend(function: Callable[..., T], *operands: Any) -> T:
+    """`function(backend, *operands)`. The choice waits until lowering, since a user's `jit` may be for any device."""
+    choices = {platform: functools.partial(function, backend) for platform, backend in BACKENDS.items()}
+    return lax.platform_dependent(*operands, **choices)
+
+
+def if_needed(needed: Array, general: Callable[[], T], shortcut: Callable[[], T]) -> T:
+    """`general()`, or the `shortcut()` that equals it where not `needed`, if that holds for the whole tile.
+
+    A plain `cond` would compute both under `vmap`.
+    """
+    anywhere = by_backend(lambda backend, needed: _in_any_lane(needed) if backend.branches else True, needed)
+    return lax.cond(anywhere, general, shortcut)
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_lane(condition: Array) -> Array:
+    return condition
+
+
+_in_any_lane.def_vmap(lambda lanes, batched, condition: (_in_any_lane(condition.any(0)), False))

@@ -1,0 +1,94 @@
+"""What the two drivers share: the programs of each stage, and the passage of a group from one stage to the next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.programs import Program, program
+from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
+
+RENEWED = -1  # The stage of trials that have lost their state, and begin the search again from their best points.
+
+
+@dataclass(frozen=True)
+class Group:
+    """Trials between two dispatches. `carry` is all that they need to go on, and nothing in it is ever overwritten."""
+
+    stage: int
+    carry: Any
+    stage_over: bool
+    nfev: int  # The fewest evaluations of a trial that is still going.
+
+
+class Driver:
+    """Moves groups of trials on. A subclass says how a stage opens, and how its batches get their scores."""
+
+    callback_share: ClassVar[float]  # Of the budget, between two calls of a callback.
+    opening: Callable[..., Any]  # From (job, stage, before, trials) to the stage's first carry.
+
+    def __init__(self, search: Search, devices: list[Any]) -> None:
+        self.search, self.devices = search, devices[: search.groups]
+        self.programs: list[list[Program]] = []  # For each stage, with its opening first.
+        self._placed: dict[Any, tuple[Job, tuple[Stage, ...]]] = {}
+
+    def unstarted(self, number: int) -> Trial:
+        raise NotImplementedError
+
+    def following(self, stage: Stage, carry: Any) -> list[Program]:
+        """The programs that go on from a stage's first carry."""
+        raise NotImplementedError
+
+    def trials(self, carry: Any) -> Trial:
+        raise NotImplementedError
+
+    def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
+        raise NotImplementedError
+
+    def shapes(self, stage: int, names: list[str]) -> Any:
+        """The shapes of a carry in this stage that has leaves of these names."""
+        return self.programs[stage][0].shapes
+
+    def trace(self, traced: Callable[[Program], Any] = lambda program: None) -> None:
+        """Trace the stages in turn, and pass on each program as soon as it could be compiled."""
+
+        def trace_stage(stage: Stage, before: Any, trials: Trial) -> Trial:
+            traced(first := program(self.opening, self.search.job, stage, before, trials))
+            self.programs.append([first, *self.following(stage, first.shapes)])
+            for each in self.programs[-1][1:]:
+                traced(each)
+            return self.trials(self.programs[-1][-1].shapes)
+
+        through_stages(self.search.stages, self.unstarted(0), trace_stage)
+
+    def placed(self, device: Any) -> tuple[Job, tuple[Stage, ...]]:
+        if device not in self._placed:
+            self._placed[device] = jax.device_put((self.search.job, self.search.stages), device)
+        return self._placed[device]
+
+    def opened(self, number: int, group: Group | None, device: Any) -> Group:
+        """The group itself or, if it has no stage under way, the group at the start of its next."""
+        if group is not None and not group.stage_over:
+            return group
+        job, stages = self.placed(device)
+        place = 0 if group is None else group.stage + 1
+        stage, opening = stages[place], self.programs[place][0]
+        handed = handed_to(stages, place, self.unstarted(number) if group is None else self.trials(group.carry))
+        if group is not None and group.stage == RENEWED:
+            stage = replace(stage, number=np.int32(len(stages)))  # Or it would draw its first points again.
+            opening = program(self.opening, job, stage, *handed)
+        return Group(place, opening(device, job, stage, *handed), False, 0 if group is None else group.nfev)
+
+    def finished(self, group: Group) -> bool:
+        """Whether no stage is left that has anything to do."""
+        later = self.search.stages[group.stage + 1 :]
+        if not group.stage_over or not later:
+            return group.stage_over
+        ledger = booked(self.trials(group.carry))
+        status, finishing = np.asarray(ledger.status), any(stage.finishing for stage in later)
+        waiting = (status == Status.RUNNING) | ((status == Status.PATIENCE) & finishing)
+        return not (waiting & (np.asarray(ledger.nfev) < self.search.job.rules.max_evals)).any()

@@ -1,0 +1,30 @@
+"""Bringing back the trials that a checkpoint caught under way."""
+
+from dataclasses import replace
+from typing import Any
+
+from jaxswarm.engine.checkpoint import Saved
+from jaxswarm.engine.driver import RENEWED, Driver, Group
+from jaxswarm.engine.host import Asking
+from jaxswarm.engine.trial import Batch
+
+
+def prefix_of(number: int) -> str:
+    return f"tile {number}:"
+
+
+def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool) -> Group:
+    """The group as it was saved or, if its method has changed since, just its trials' ledgers."""
+    number, stage, stage_over, nfev = entry
+    prefix = prefix_of(number)
+    if not revised and stage != RENEWED and stage < len(driver.programs):
+        shapes = driver.shapes(stage, saved.names(prefix))
+        if saved.holds(prefix, shapes):
+            return Group(stage, saved.tree(prefix, shapes), stage_over, nfev)
+    shapes = driver.programs[0][-1].shapes
+    trials = replace(driver.trials(shapes), state=None)
+    if not isinstance(shapes, Asking):
+        return Group(RENEWED, saved.tree(prefix, trials), True, nfev)
+    # The host may be scoring the last batch already, so that is entered first.
+    batch = Batch(*(saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")))
+    return Group(RENEWED, saved.tree(prefix, Asking(trials, batch)), False, nfev)
