@@ -10,7 +10,7 @@ from jaxswarm.methods.cma.method import CMA, default_population
 from jaxswarm.methods.de import DE
 from jaxswarm.methods.lines import Lines
 
-REVISION = 1  # As for a method.
+REVISION = 2  # As for a method.
 
 _ROUND = 5000  # Evaluations per dimension for the first round of restarts. Each later round is three times longer.
 _MEDIUM, _LARGE, _HUGE = 4, 10, 32  # Populations, as multiples of CMA-ES's usual one.

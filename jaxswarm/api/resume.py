@@ -14,11 +14,11 @@ from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Setup
 from jaxswarm.core.protocol import describe
 from jaxswarm.engine import checkpoint
+from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.host import HostDriver
 from jaxswarm.engine.job import Layout
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.run import Run
-from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.trial import booked
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.fingerprint import digest

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -17,33 +18,36 @@ class Backend:
 
     Attributes:
         block: The most iterations between two looks at the stop rules.
+        unroll: How many batches of a loop are laid out in a row, so that their small sums share kernels.
         tile: The most trials under one `vmap`, or None for as many as the memory holds.
         tiles: The most tiles in one dispatch.
         branches: Whether it pays to skip work. An accelerator would wait for the host to choose the branch.
-        barriers: Whether XLA's fusion needs the barriers of `core.fusion`.
+        vectors: Whether speed lies in loops that vectorise, and not in few kernels. See `core.fusion`.
         options: For XLA's compiler.
     """
 
     block: int
+    unroll: int
     tile: int | None
     tiles: int
     branches: bool
-    barriers: bool
+    vectors: bool
     options: tuple[tuple[str, Any], ...] = ()
 
 
 CPU = Backend(
     block=1,  # A look costs a CPU next to nothing.
+    unroll=1,
     tile=16,
     tiles=8,
     branches=True,
-    barriers=True,
+    vectors=True,
     options=(
         ("xla_cpu_prefer_vector_width", 512),  # Or LLVM uses half of an AVX-512 register. Other chips ignore it.
         ("xla_disable_hlo_passes", "cse_barrier_expander"),  # In JAX 0.10 this pass removes barriers before fusion.
     ),
 )
-GPU = Backend(block=32, tile=None, tiles=1, branches=False, barriers=False)
+GPU = Backend(block=32, unroll=5, tile=None, tiles=1, branches=False, vectors=False)
 
 BACKENDS = {"cpu": CPU, "default": GPU}  # By platform.
 
@@ -56,6 +60,13 @@ def by_backend(function: Callable[..., T], *operands: Any) -> T:
     """`function(backend, *operands)`. The choice waits until lowering, since a user's `jit` may be for any device."""
     choices = {platform: functools.partial(function, backend) for platform, backend in BACKENDS.items()}
     return lax.platform_dependent(*operands, **choices)
+
+
+def repeat(function: Callable[[Array, T], T], times: int, carry: T) -> T:
+    """`lax.fori_loop`, unrolled as far as suits the backend."""
+    body = jax.jit(lambda carry, count: (function(count, carry), None))  # Traced once for all backends.
+    counts = np.arange(times, dtype=np.int32)
+    return by_backend(lambda backend, carry: lax.scan(body, carry, counts, unroll=backend.unroll)[0], carry)
 
 
 def if_needed(needed: Array, general: Callable[[], T], shortcut: Callable[[], T]) -> T:

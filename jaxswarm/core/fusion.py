@@ -18,9 +18,58 @@ from jaxswarm.core.backend import Backend, by_backend
 
 _MOVES = frozenset(["broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "iota", "stop_gradient"])
 _ARITHMETIC = frozenset(
-    "abs add add_any and atan2 bitcast_convert_type ceil clamp convert_element_type cos div eq erf erf_inv exp exp2 "
-    "expm1 floor ge gt integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rem round rsqrt "
-    "select_n shift_left shift_right_arithmetic shift_right_logical sign sin sqrt square sub tan tanh xor".split()
+    [
+        "abs",
+        "add",
+        "add_any",
+        "and",
+        "atan2",
+        "bitcast_convert_type",
+        "ceil",
+        "clamp",
+        "convert_element_type",
+        "cos",
+        "div",
+        "eq",
+        "erf",
+        "erf_inv",
+        "exp",
+        "exp2",
+        "expm1",
+        "floor",
+        "ge",
+        "gt",
+        "integer_pow",
+        "is_finite",
+        "le",
+        "log",
+        "log1p",
+        "logistic",
+        "lt",
+        "max",
+        "min",
+        "mul",
+        "ne",
+        "neg",
+        "not",
+        "or",
+        "pow",
+        "rem",
+        "round",
+        "rsqrt",
+        "select_n",
+        "shift_left",
+        "shift_right_arithmetic",
+        "shift_right_logical",
+        "sign",
+        "sin",
+        "sqrt",
+        "square",
+        "sub",
+        "tan",
+        "tanh",
+        "xor",
+    ]
 )
 _SCALAR = frozenset(["gather", "concatenate", "stack", "pad", "rev"])  # A loop that holds one is not vectorised.
 _BODIES = {"scan": ["jaxpr"], "while": ["body_jaxpr"], "cond": ["branches"]}
@@ -57,7 +106,7 @@ class Operation:
 
 def run_on(backend: Backend, closed: Any, *arrays: Any) -> list[Any]:
     """Evaluate a closed jaxpr for this backend. Nothing may differentiate the result."""
-    if backend.barriers:
+    if backend.vectors:
         with contextlib.suppress(Exception):  # Another JAX may hold its traces differently, which only costs speed.
             closed = _with_barriers(closed)
     return core.jaxpr_as_fun(closed)(*arrays)
@@ -169,7 +218,9 @@ def _bind(operation: Operation) -> list[Any]:
     eqn = operation.eqn
     params = eqn.params | {name: _each(_with_barriers, eqn.params[name]) for name in _BODIES.get(operation.name, ())}
     with eqn.ctx.manager:
-        results = eqn.primitive.bind(*(value.array for value in operation.inputs), **eqn.primitive.get_bind_params(params))
+        results = eqn.primitive.bind(
+            *(value.array for value in operation.inputs), **eqn.primitive.get_bind_params(params)
+        )
     return list(results) if eqn.primitive.multiple_results else [results]
 
 

@@ -1,17 +1,21 @@
 """Array operations in the forms that XLA compiles best."""
 
+from typing import TypeVar
+
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxswarm.core.backend import Backend, by_backend
 
-def computed_once(values):
-    """Keep a CPU from fusing the work behind `values` into each loop that reads them.
+T = TypeVar("T")
 
-    Fused, a gather makes a whole loop scalar, per-particle work is redone for every dimension, and a velocity is drawn
-    once for each of its readers. A GPU has arithmetic to spare and few kernel launches, so there it is left to fuse.
-    """
-    return lax.platform_dependent(values, cpu=lax.optimization_barrier, default=lambda same: same)
+_MOST_FUSED = 32
+
+
+def computed_once(values: T) -> T:
+    """Store `values`, where XLA would do the work behind them again in each kernel that reads them."""
+    return lax.optimization_barrier(values)
 
 
 def matmul(left: Array, right: Array) -> Array:
@@ -19,10 +23,45 @@ def matmul(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision="highest")
 
 
+def outer_sum(left: Array, weights: Array, right: Array) -> Array:
+    """`(left * weights) @ right.T`. A GPU sums a few columns best inside whichever kernel reads the result."""
+
+    def product(backend: Backend) -> Array:
+        if backend.vectors or len(weights) > _MOST_FUSED:
+            return matmul(left * weights, right.T)
+        return (left[:, None] * right * weights).sum(2)
+
+    return by_backend(product)
+
+
 def take(array: Array, index: ArrayLike, axis: int = 0) -> Array:
     """Gather without the bounds checks and the wrapping of negative indices, which cost more than the gather."""
     where = (slice(None),) * (axis % array.ndim) + (index,)
     return array.at[where].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_along(array: Array, index: Array) -> Array:
+    """The same with its own indices for each row."""
+    return jnp.take_along_axis(array, index, axis=-1, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def take_columns(array: Array, index: Array) -> Array:
+    """`array[:, index]`. Written entry by entry, it spares a GPU two transposes."""
+    return take_along(array, jnp.broadcast_to(index, (len(array), len(index))))
+
+
+def take_columns_where(condition: Array, chosen: Array, otherwise: Array, index: Array) -> Array:
+    """Columns of `where(condition, chosen, otherwise)`. A GPU gathers twice, sooner than wait for that to be stored."""
+
+    def gather(backend: Backend) -> Array:
+        if backend.vectors:
+            return take_columns(jnp.where(condition, chosen, otherwise), index)
+        taken = take(condition, index)
+        # With indices of its own for each gather, XLA does not write them out for every entry.
+        one, other = jnp.where(taken, index, 0), jnp.where(taken, 0, index)
+        return jnp.where(taken, take_columns(chosen, one), take_columns(otherwise, other))
+
+    return by_backend(gather)
 
 
 def clamp(value: Array, low: ArrayLike, high: ArrayLike) -> Array:

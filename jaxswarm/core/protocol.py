@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Protocol, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxswarm.core.backend import repeat
 from jaxswarm.core.box import Box
 from jaxswarm.core.pytree import checked, pytree
 from jaxswarm.core.scores import Scores
@@ -184,7 +185,7 @@ def iterate(method: Method, state: Any, ledger: Any, evaluate: Evaluate, box: Bo
     if method.turns == 1:
         state, ledger = one_turn(jnp.int32(0), (state, ledger))
     else:
-        state, ledger = lax.fori_loop(np.int32(0), np.int32(method.turns), one_turn, (state, ledger))
+        state, ledger = repeat(one_turn, method.turns, (state, ledger))
     return method.move(state), ledger
 
 

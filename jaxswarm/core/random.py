@@ -10,11 +10,14 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jaxswarm.core.backend import Backend, by_backend
+from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree, static
 
 Shape = tuple[int, ...]
 GENERATORS = ("hash", "threefry")
 
+_STEPS = 4096
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
@@ -99,6 +102,16 @@ class Random:
     def normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
         """Standard normal, from 23 bits, which reach 5.3 standard deviations."""
         return (math.sqrt(2) * lax.erf_inv(2 * self.uniform(name, shape, jnp.float32) - 1)).astype(dtype)
+
+    def coarse_normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
+        """The same in steps of 1/4096, which a GPU holds in two bytes however many kernels read them."""
+
+        def steps(backend: Backend) -> Array:
+            laid_out = (math.prod(shape),) if backend.vectors else shape  # Short rows would not vectorise.
+            whole = jnp.floor(_STEPS * self.normal(name, laid_out, jnp.float32))
+            return computed_once(whole if backend.vectors else whole.astype(jnp.int16)).astype(dtype).reshape(shape)
+
+        return (by_backend(steps) + 0.5) / _STEPS
 
     def index(self, name: str, shape: Shape, count: ArrayLike) -> Array:
         """Whole numbers from 0 up to, but not including, `count`."""

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-
 from jaxswarm.core.backend import by_backend
+from jaxswarm.core.layout import take_along
 
 Keys = list[Array]
 
@@ -24,13 +24,29 @@ def key_of(values: Array) -> Array:
     return lax.select(bits < 0, whole.type(np.iinfo(whole).min) - bits, bits)
 
 
-def first_least(keys: Keys) -> Array:
-    """The index of the least, the first of any that tie."""
-    tied = jnp.ones(keys[0].shape, bool)
-    for key in keys:
+def first_least(values: list[Array]) -> tuple[Array, list[Array]]:
+    """The index of the least, the first of any that tie, and its values."""
+    return by_backend(lambda backend, values: (_key_by_key if backend.vectors else _in_one_pass)(values), values)
+
+
+def _key_by_key(values: list[Array]) -> tuple[Array, list[Array]]:
+    tied = jnp.ones(values[0].shape, bool)
+    for key in map(key_of, values):
         key = jnp.where(tied, key, np.iinfo(key.dtype).max)
         tied = key == key.min(-1, keepdims=True)
-    return jnp.where(tied, _indices(tied), tied.shape[-1] - 1).min(-1)
+    index = jnp.where(tied, _indices(tied), tied.shape[-1] - 1).min(-1)
+    return index, [take_along(array, index[..., None])[..., 0] for array in values]
+
+
+def _in_one_pass(values: list[Array]) -> tuple[Array, list[Array]]:
+    def lesser(one: list[Array], other: list[Array]) -> list[Array]:
+        ahead = _ahead(list(map(key_of, one[:-1])), list(map(key_of, other[:-1])), one[-1] < other[-1])
+        return [lax.select(ahead, *pair) for pair in zip(one, other, strict=True)]
+
+    index = jnp.broadcast_to(_indices(values[0]), values[0].shape)
+    last = [*(np.array(np.inf, array.dtype) for array in values), np.int32(index.shape[-1] - 1)]
+    *least, index = lax.reduce([*values, index], last, lesser, [index.ndim - 1])
+    return index, least
 
 
 def ranks(keys: Keys) -> Array:
@@ -40,7 +56,15 @@ def ranks(keys: Keys) -> Array:
         return inverse(order(keys))
     if count <= _VECTOR:
         return _all_pairs(keys)
-    return by_backend(lambda backend, keys: (_rival_by_rival if backend.barriers else _all_pairs)(keys), keys)
+    return by_backend(lambda backend, keys: (_rival_by_rival if backend.vectors else _all_pairs)(keys), keys)
+
+
+def ranks_among(values: list[Array], rivals: list[Array], first: Array) -> Array:
+    """The places of some among all, given the index among `rivals` of the first of them."""
+    ahead = _indices(rivals[0])[:, None] < first + _indices(values[0])
+    for rival, value in zip(reversed(rivals), reversed(values), strict=True):
+        ahead = (rival[:, None] < value) | (ahead & (rival[:, None] == value))
+    return ahead.sum(0, dtype=jnp.int32)
 
 
 def order(keys: Keys) -> Array:

@@ -66,11 +66,20 @@ class Scores:
 
     def argbest(self) -> Array:
         """The index of the best point, the first of any that tie."""
-        return ranking.first_least(self._keys())
+        return self.best()[0]
+
+    def best(self) -> tuple[Array, "Scores"]:
+        """That index, and its score."""
+        index, least = ranking.first_least(self._arrays())
+        return index, Scores(*reversed(least))
 
     def ranks(self) -> Array:
         """Each point's place, from 0 for the best. Ties go by index."""
         return ranking.ranks(self._keys())
+
+    def ranks_among(self, others: "Scores", first: Array) -> Array:
+        """The ranks of these scores, which are those of `others` from the index `first` on."""
+        return ranking.ranks_among(self._arrays(), others._arrays(), first)
 
     def order(self) -> Array:
         """The indices from best to worst."""
@@ -81,7 +90,10 @@ class Scores:
         return ranking.least(self._keys(), count)
 
     def _keys(self) -> ranking.Keys:
-        return [ranking.key_of(array) for array in (self.violation, self.value) if array is not None]
+        return [ranking.key_of(array) for array in self._arrays()]
+
+    def _arrays(self) -> list[Array]:
+        return [jnp.asarray(array) for array in (self.violation, self.value) if array is not None]
 
 
 @pytree
@@ -95,9 +107,9 @@ class Record:
     def of(points: Array, scores: Scores) -> "Record":
         if len(points) == 1:  # Under `vmap`, a gather from one freshly drawn point can make LLVM loop for ever.
             return Record(points[0], scores.map(lambda array: array[0]))
-        best = scores.argbest()
+        index, best = scores.best()
         # Methods hold points as columns, so this transpose undoes theirs and no rows are ever laid out.
-        return Record(take(points.T, best, axis=1), scores.take(best))
+        return Record(take(points.T, index, axis=1), best)
 
     def updated(self, points: Array, scores: Scores) -> tuple["Record", Array]:
         """The record after a batch, and whether the batch strictly beat it."""

@@ -36,7 +36,9 @@ class Saved:
         """Whether just such a pytree was saved under `prefix`."""
         leaves = {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(shapes)}
         same_names = set(leaves) == set(self.names(prefix))
-        return same_names and all(is_key(leaf) or self.arrays[prefix + name].shape == leaf.shape for name, leaf in leaves.items())
+        return same_names and all(
+            is_key(leaf) or self.arrays[prefix + name].shape == leaf.shape for name, leaf in leaves.items()
+        )
 
     def tree(self, prefix: str, shapes: Any) -> Any:
         """The pytree that was saved under `prefix`, which must have these shapes."""

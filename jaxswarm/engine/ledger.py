@@ -76,9 +76,7 @@ class Ledger:
         index, left = jnp.arange(len(live), dtype=jnp.int32), self.limit - self.nfev
         if all_live(live):
             return index < left
-        return if_needed(
-            left < len(live), lambda: live & (jnp.cumsum(live, dtype=jnp.int32) <= left), lambda: live
-        )
+        return if_needed(left < len(live), lambda: live & (jnp.cumsum(live, dtype=jnp.int32) <= left), lambda: live)
 
     def enter(self, rules: Rules, points: Array, scores: Scores, live: Array) -> "Ledger":
         """Count a batch, in which the rows that are not live are failures already."""

@@ -17,8 +17,8 @@ from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.ledger import MAX_EVALS, Status
 from jaxswarm.engine.programs import Program, precision
 from jaxswarm.engine.progress import progress_bar
-from jaxswarm.engine.table import blank_table, write_rows
 from jaxswarm.engine.restore import prefix_of, restored_group
+from jaxswarm.engine.table import blank_table, write_rows
 from jaxswarm.engine.trial import Trial
 
 _CLOCK_ROUNDS = 40  # Under `max_seconds`, each group gets about this many turns, so that all get a like share.
@@ -79,7 +79,9 @@ class Run:
             going, done = dict(self.going), self.done.copy()
         listed = [[number, group.stage, group.stage_over, group.nfev] for number, group in going.items()]
         trees = {"table": self.table, "done": done} | {prefix_of(n): group.carry for n, group in going.items()}
-        checkpoint.save(path, manifest | {"layout": asdict(self.search.layout), "going": listed, "renewed": self.renewed}, trees)
+        checkpoint.save(
+            path, manifest | {"layout": asdict(self.search.layout), "going": listed, "renewed": self.renewed}, trees
+        )
         self._next_save = started + max(_SAVE_SECONDS, (time.monotonic() - started) / _SAVE_SHARE)
 
     def so_far(self) -> tuple[Trial, np.ndarray]:

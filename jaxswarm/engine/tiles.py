@@ -30,7 +30,9 @@ def over_tiles(function: Callable[[Trial], Trial], trials: Trial, tile: int) -> 
 
 def in_blocks(job: Job, stage: Stage, trials: Trial, iterations: Any = MAX_EVALS, goal: Any = MAX_EVALS) -> Trial:
     """Iterate a tile until the stage is over, `iterations` have passed, or each trial has spent `goal` evaluations."""
-    iterate = jax.jit(functools.partial(over_lanes, functools.partial(step, job, stage)))  # Traced once for all backends.
+    iterate = jax.jit(
+        functools.partial(over_lanes, functools.partial(step, job, stage))
+    )  # Traced once for all backends.
 
     def unfinished(carry: tuple[Array, Trial]) -> Array:
         ledger = booked(carry[1])
@@ -40,7 +42,10 @@ def in_blocks(job: Job, stage: Stage, trials: Trial, iterations: Any = MAX_EVALS
         length = min(backend.block, job.block)
         if length == 1:
             return done + 1, iterate(trials)
-        return done + length, lax.scan(lambda trials, _: (iterate(trials), None), trials, length=length)[0]
+        unroll = 1 << max(backend.unroll // stage.method.turns, 1).bit_length() - 1
+        return done + length, lax.scan(
+            lambda trials, _: (jax.tree.map(_stored, iterate(trials)), None), trials, length=length, unroll=unroll
+        )[0]
 
     return lax.while_loop(unfinished, lambda carry: by_backend(block, *carry), (jnp.int32(0), trials))[1]
 
@@ -56,6 +61,11 @@ def run_whole(search: Search, repeat: Repeat = in_blocks) -> Trial:
 
     table = over_tiles(lambda trials: outcome(through_stages(stages, trials, run_stage)), lanes, tile)
     return jax.tree.map(lambda leaf: leaf[: search.count], table)
+
+
+def _stored(leaf: Array) -> Array:
+    """In an unrolled loop XLA would sooner redo earlier iterations than store a population."""
+    return lax.optimization_barrier(leaf) if leaf.ndim > 2 else leaf
 
 
 def _only(function: Callable[[Trial], Trial], trials: Trial) -> Trial:

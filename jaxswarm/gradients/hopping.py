@@ -66,7 +66,7 @@ class Hopping(Method):
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         descents, age = advance(state.descents, scores, state.live, state.box), state.age + state.live
-        best = state.home_scores.take(state.home_scores.argbest())
+        _, best = state.home_scores.best()
         leading = (jnp.arange(self.walkers) == descents.score.argbest()) & ~best.beats(descents.score)
         settled = descents.settled(state.home_scores.value)
         tired = age > 200 + 10 * state.box.dim

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import computed_once, take_columns
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -57,12 +57,12 @@ class DE(Method):
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         members, random = state.members, state.random
         dim, count = members.shape
-        base, plus, minus = [take(members, index, axis=1) for index in _three_others(random, count)]
+        base, plus, minus = [take_columns(members, index) for index in _three_others(random, count)]
         weight = scheduled(self.mutation, random.uniform("mutation", (count,), members.dtype))
-        mutant, _ = state.box.columns.travel(base, weight * (plus - minus))
         crossed = random.uniform("crossover", members.shape, jnp.float32) < self.crossover
         crossed |= jnp.arange(dim)[:, None] == random.index("sure coordinate", (count,), dim)
-        return all_live(jnp.where(crossed, mutant, members).T)
+        start, step = jnp.where(crossed, base, members), jnp.where(crossed, weight * (plus - minus), 0)
+        return all_live(computed_once(state.box.columns.travel(start, step)[0]).T)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         # A child that ties is kept, so the population can cross plateaus.

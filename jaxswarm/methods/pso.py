@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import take_columns
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
-from jaxswarm.core.scores import Scores
+from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.flight import Flight, Swarm, all_live, fly, scheduled, survey
 from jaxswarm.methods.ring import ring_best
 
@@ -19,6 +19,7 @@ from jaxswarm.methods.ring import ring_best
 @pytree
 class State:
     swarm: Swarm
+    leader: Record  # gBest. Gathering it from the bests, which the flight overwrites, would make a GPU copy them.
     box: Box
     random: Random
     iteration: Array
@@ -54,22 +55,28 @@ class PSO(Method):
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         iterations = jnp.maximum(jnp.ceil(jnp.asarray(budget, points.dtype) / self.particles), 1)
         swarm = Swarm.at_rest(points, scores)
-        return self.move(State(swarm, box, Random.of(key, self.rng), jnp.int32(0), iterations))
+        return self.move(
+            State(swarm, Record.of(points, scores), box, Random.of(key, self.rng), jnp.int32(0), iterations)
+        )
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         return all_live(state.swarm.position.T)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         swarm = replace(state.swarm, position=points.T)
-        return replace(state, swarm=swarm.remember(scores.beats(swarm.scores), scores))
+        leader, _ = state.leader.updated(points, scores)
+        return replace(state, swarm=swarm.remember(scores.beats(swarm.scores), scores), leader=leader)
 
     def move(self, state: State) -> State:
-        swarm = state.swarm
-        leaders = ring_best(swarm.scores, self.neighbours) if self.topology == "ring" else swarm.scores.argbest()[None]
         inertia = scheduled(self.inertia, jnp.minimum(state.iteration / state.iterations, 1))
         flight = Flight(inertia, self.cognitive, self.social, -self.max_velocity, self.max_velocity)
-        swarm = fly(swarm, take(swarm.best, leaders, axis=1), flight, state.box, state.random)
+        swarm = fly(state.swarm, self._guide(state), flight, state.box, state.random)
         return replace(state, swarm=swarm, random=state.random.next(), iteration=state.iteration + 1)
+
+    def _guide(self, state: State) -> Array:
+        if self.topology == "ring":
+            return take_columns(state.swarm.best, ring_best(state.swarm.scores, self.neighbours))
+        return state.leader.point[:, None]
 
     def population(self, state: State) -> tuple[Array, Scores]:
         return state.swarm.best.T, state.swarm.scores

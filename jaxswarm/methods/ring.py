@@ -2,10 +2,13 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxswarm.core.pytree import select
 from jaxswarm.core.scores import Scores
+
+_MOST_PAIRWISE = 128
 
 Entries = tuple[Scores, Array]  # Scores, and the indices of the particles that have them.
 
@@ -17,6 +20,13 @@ def ring_best(scores: Scores, reach: Array | int) -> Array:
     """
     count = scores.value.shape[0]
     index = jnp.arange(count, dtype=jnp.int32)
+    if not isinstance(reach, int) and count <= _MOST_PAIRWISE:
+        apart = np.abs(np.arange(count)[:, None] - np.arange(count))
+        within = np.minimum(apart, count - apart).astype(np.int32) <= reach
+        return (
+            jnp.where(within, (scores.ranks() * _MOST_PAIRWISE + index)[:, None], _MOST_PAIRWISE**2).min(0)
+            % _MOST_PAIRWISE
+        )
     longest = min(2 * reach + 1, count) if isinstance(reach, int) else count
     length = jnp.minimum(2 * reach + 1, count)
     best, span = (scores.map(jnp.asarray), index), jnp.int32(1)

@@ -10,9 +10,9 @@ import pyarrow as pa
 from jaxswarm.api.minimize import minimize
 from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Request, set_up
+from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision
-from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.problem import Problem

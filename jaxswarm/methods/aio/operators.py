@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import take, take_along
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
@@ -45,7 +45,7 @@ def eliminate(scores: Scores, elite_factor: Array, random: Random) -> Elites:
     # The margin keeps a product such as 0.6 * 50 from rounding up past a whole number.
     count = jnp.maximum(jnp.ceil(elite_factor * shape[1] - 1e-3), 1).astype(jnp.int32)
     kept, elites = scores.leading(count)
-    a, b, c = (_columns(elites, random.index(f"elite {name}", shape, count)) for name in "abc")
+    a, b, c = (take_along(elites, random.index(f"elite {name}", shape, count)) for name in "abc")
     return Elites(~kept, (a, b, c))
 
 
@@ -87,7 +87,7 @@ def evolve(
 ) -> Swarm:
     """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle."""
     elites = eliminate(scores, elite_factor, random)
-    a, b, c = (_columns(swarm.best, take(donor, group)) for donor in elites.donors)
+    a, b, c = (take_along(swarm.best, take(donor, group)) for donor in elites.donors)
     adapted, jumped = random.pair("coordinates", a.shape, a.dtype)
     swarm = adapt(swarm, a, chance, adapted)
     reborn = rebirth(a, b, c, group, scores.value.shape[0], jumped, box, random)
@@ -96,7 +96,3 @@ def evolve(
 
 def _by_dimension(by_sub_swarm: Array, group: Array) -> Array:
     return take(by_sub_swarm, group)
-
-
-def _columns(array: Array, index: Array) -> Array:
-    return jnp.take_along_axis(array, index, axis=1, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -1,21 +1,21 @@
 """The 21 steps of the annealed swarm. The phase is data, so each trial changes phase in its own time."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.box import Box
 from jaxswarm.core.backend import if_needed
+from jaxswarm.core.box import Box
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.annealed.annealing import Annealing, accepts, first_temperature, halve, spread
-from jaxswarm.methods.annealed.neighbourhood import Guides, covering_period, update_guides
+from jaxswarm.methods.annealed.neighbourhood import Guides, Offer, covering_period, update_guides
 from jaxswarm.methods.flight import Flight, Swarm, all_live, displace, fly, survey
 
 
@@ -122,45 +122,55 @@ class AnnealedPSO(Method):
         return all_live(state.swarm.position.T)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
-        """Steps 4, 5 and 15 to 17. Bests and temperature start anew in the first iteration of a phase."""
+        """Steps 4 to 6 and 15 to 17. Bests and temperature start anew in the first iteration of a phase."""
         anew, annealing = state.phase.iteration == 0, state.annealing
         if self.cooling == "halving":
             first = first_temperature(scores) if self.temperature is None else self.temperature
             annealing = select(anew, Annealing(self.temperature_scale * first, jnp.int32(0)), annealing)
         own, shared = state.random.uniform("acceptance", (2, self.particles), points.dtype)
-        swarm = replace(state.swarm, position=points.T)
-        swarm = swarm.remember(anew | accepts(scores, swarm.scores, annealing.temperature, own), scores)
-        shared = jnp.where(state.phase.local, shared, shared[0])  # One draw serves the whole swarm's gBest.
-        guides = update_guides(state.guides, swarm, self._reach(state.phase), annealing.temperature, shared, anew)
+        improved = anew | accepts(scores, state.swarm.scores, annealing.temperature, own)
+        before = replace(state.swarm, position=points.T)
+        swarm = before.remember(improved, scores)
+        offer = Offer(before, improved, swarm.scores, annealing.temperature, anew)
+        guides, leader = update_guides(state.guides, offer, state.phase.local, self._reach(state.phase), shared)
         record, _ = state.record.updated(points, scores)
-        return replace(state, swarm=swarm, guides=guides, record=record, annealing=annealing)
+        return self._kick_leader(replace(state, swarm=swarm, guides=guides, record=record, annealing=annealing), leader)
 
     def move(self, state: State) -> State:
-        """Steps 6 to 13 and 18 to 21."""
-        swarm, box, random = state.swarm, state.box, state.random
+        """Steps 7 to 13 and 18 to 21."""
         flight = self._flight(state.phase.local)
-        phase = replace(state.phase, iteration=state.phase.iteration + 1, left=state.phase.left - 1)
-
-        def uniform(which: int) -> Array:
-            return random.pair("kicks", swarm.position.shape, swarm.position.dtype)[which]
-
-        standing = ~phase.local & (swarm.position == state.guides.position).all(0)
-        swarm = _kick(swarm, standing, lambda: uniform(0), flight, box)  # Step 6.
-        swarm = fly(swarm, state.guides.position, flight, box, random)  # Steps 7 and 18.
+        swarm = fly(state.swarm, state.guides.position, flight, state.box, state.random)  # Steps 7 and 18.
         stall, chosen = self._watch_stall(state)
-        swarm = _kick(swarm, chosen, lambda: uniform(1), flight, box)  # Steps 8 and 19.
+        phase = replace(state.phase, iteration=state.phase.iteration + 1, left=state.phase.left - 1)
         annealing = self._cool(state.annealing, swarm.scores, phase)  # Steps 9 and 21.
-
         ends = (phase.iteration >= phase.iterations) | _below(state.record, self.global_target)  # Steps 10 and 11.
-        ends = ends & ~phase.local
+        ends &= ~phase.local
         phase = select(ends, Phase(jnp.ones((), bool), jnp.int32(0), phase.left, phase.left), phase)  # Step 12.
-        swarm = self._scatter(swarm, ends, state.record, lambda: uniform(1), box)  # Step 13.
-        kicks = state.kicks + standing.sum(dtype=jnp.int32) + chosen.sum(dtype=jnp.int32)
-        return State(swarm, state.guides, state.record, annealing, phase, stall, kicks, box, random.next())
+
+        def shaken() -> Swarm:
+            _, uniform = _uniforms(state)
+            kicked = _kick(swarm, chosen, uniform, flight, state.box)  # Steps 8 and 19.
+            return select(ends, self._scatter(swarm, state.record, uniform, state.box), kicked)  # Step 13.
+
+        swarm = _changed_if(ends | chosen.any(), shaken, swarm)
+        kicks = state.kicks + chosen.sum(dtype=jnp.int32)
+        return State(swarm, state.guides, state.record, annealing, phase, stall, kicks, state.box, state.random.next())
 
     def done(self, state: State) -> Array:
         """Step 21."""
         return state.phase.local & _below(state.record, self.local_target)
+
+    def _kick_leader(self, state: State, leader: Array) -> State:
+        """Step 6."""
+        swarm, local = state.swarm, state.phase.local
+        nobody = jnp.zeros(self.particles, bool)
+        standing = if_needed(~local, lambda: ~local & (swarm.position == leader).all(0), lambda: nobody)
+
+        def kicked() -> Swarm:
+            return _kick(swarm, standing, _uniforms(state)[0], self._flight(local), state.box)
+
+        kicks = state.kicks + standing.sum(dtype=jnp.int32)
+        return replace(state, swarm=_changed_if(standing.any(), kicked, swarm), kicks=kicks)
 
     def _flight(self, local: Array) -> Flight:
         low = -self.max_velocity if self.min_velocity is None else self.min_velocity
@@ -178,8 +188,7 @@ class AnnealedPSO(Method):
 
     def _watch_stall(self, state: State) -> tuple[Stall, Array]:
         """Count the iterations in which the lowest personal best stood still, and choose whom to kick."""
-        scores = state.swarm.scores
-        lowest = scores.take(scores.argbest())
+        _, lowest = state.swarm.scores.best()
         changes = lowest.map(lambda new, old: jnp.abs(new - old) > self.stall_tolerance, state.stall.lowest)
         changed = jnp.any(jnp.stack(jax.tree.leaves(changes))) | (state.phase.iteration == 0)
         count = jnp.where(changed, 0, state.stall.iterations + 1)
@@ -194,15 +203,11 @@ class AnnealedPSO(Method):
         share_left = jnp.maximum(1 - phase.iteration.astype(dtype) / jnp.maximum(phase.iterations, 1), 0)
         return replace(annealing, temperature=self.temperature_scale * spread(bests) * share_left)
 
-    def _scatter(self, swarm: Swarm, now: Array, record: Record, uniform: Callable[[], Array], box: Box) -> Swarm:
+    def _scatter(self, swarm: Swarm, record: Record, uniform: Array, box: Box) -> Swarm:
         """Start at rest around the best point, with the first particle exactly on it."""
-
-        def scattered() -> tuple[Array, Array]:
-            reach = jnp.where(jnp.arange(self.particles) == 0, 0, self.scatter * box.columns.width)
-            position, _ = box.columns.travel(record.point[:, None], (2 * uniform() - 1) * reach)
-            return jnp.where(now, position, swarm.position), jnp.where(now, 0, swarm.velocity)
-
-        return _changed_if(now, scattered, swarm)
+        reach = jnp.where(jnp.arange(self.particles) == 0, 0, self.scatter * box.columns.width)
+        position, _ = box.columns.travel(record.point[:, None], (2 * uniform - 1) * reach)
+        return replace(swarm, position=position, velocity=jnp.zeros_like(position))
 
     def population(self, state: State) -> tuple[Array, Scores]:
         return state.swarm.best.T, state.swarm.scores
@@ -216,20 +221,20 @@ class AnnealedPSO(Method):
         }
 
 
-def _kick(swarm: Swarm, chosen: Array, uniform: Callable[[], Array], flight: Flight, box: Box) -> Swarm:
+def _uniforms(state: State) -> tuple[Array, Array]:
+    return state.random.pair("kicks", state.swarm.position.shape, state.swarm.position.dtype)
+
+
+def _kick(swarm: Swarm, chosen: Array, uniform: Array, flight: Flight, box: Box) -> Swarm:
     """p += vv, with vv uniform between the velocity limits."""
-
-    def kicked() -> tuple[Array, Array]:
-        share = flight.min_velocity + uniform() * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
-        moved = displace(swarm, jnp.where(chosen, share * box.columns.width, 0), box)
-        return moved.position, moved.velocity
-
-    return _changed_if(chosen.any(), kicked, swarm)
+    share = flight.min_velocity + uniform * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
+    return displace(swarm, jnp.where(chosen, share * box.columns.width, 0), box)
 
 
-def _changed_if(needed: Array, change: Callable[[], tuple[Array, Array]], swarm: Swarm) -> Swarm:
+def _changed_if(needed: Array, change: Callable[[], Swarm], swarm: Swarm) -> Swarm:
     """Kicks and scattering are rare, so their random numbers are drawn only when some trial needs them."""
-    position, velocity = if_needed(needed, change, lambda: (swarm.position, swarm.velocity))
+    moving = operator.attrgetter("position", "velocity")
+    position, velocity = if_needed(needed, lambda: moving(change()), lambda: moving(swarm))
     return replace(swarm, position=position, velocity=velocity)
 
 

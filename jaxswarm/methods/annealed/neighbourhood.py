@@ -1,10 +1,11 @@
 """Each particle's guide: lBest, the annealed best of its neighbourhood."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.backend import if_needed
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import take_columns_where
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.annealed.annealing import accepts
@@ -20,21 +21,35 @@ class Guides:
     scores: Scores
 
 
-def update_guides(
-    guides: Guides, swarm: Swarm, reach: Array, temperature: Array, uniform: Array, anew: Array
-) -> Guides:
-    """Steps 5 and 16: offer each guide the best personal best within reach."""
+@pytree
+class Offer:
+    """The personal bests that guides may take: those of `swarm`, once the `improved` ones are its positions."""
 
-    def offer(leaders: Array) -> Guides:
-        offered = swarm.scores.take(leaders)
-        accepted = anew | accepts(offered, guides.scores, temperature, uniform)
-        position = jnp.where(accepted, take(swarm.best, leaders, axis=1), guides.position)
-        return Guides(position, offered.where(accepted, guides.scores))
+    swarm: Swarm
+    improved: Array
+    scores: Scores
+    temperature: Array
+    anew: Array  # Whether a phase has just begun, so that every offer is taken.
 
-    partial = 2 * reach + 1 < len(uniform)
-    return if_needed(
-        partial, lambda: offer(ring_best(swarm.scores, reach)), lambda: offer(swarm.scores.argbest()[None])
-    )
+    def to(self, guides: Guides, leaders: Array, uniform: Array) -> Guides:
+        scores = self.scores.take(leaders)
+        accepted = self.anew | accepts(scores, guides.scores, self.temperature, uniform)
+        position = take_columns_where(self.improved, self.swarm.position, self.swarm.best, leaders)
+        return Guides(jnp.where(accepted, position, guides.position), scores.where(accepted, guides.scores))
+
+
+def update_guides(guides: Guides, offer: Offer, local: Array, reach: Array, uniform: Array) -> tuple[Guides, Array]:
+    """Steps 5 and 16: offer each guide the best personal best within reach. Returns gBest too, as a column."""
+    first = jax.tree.map(lambda array: array[..., :1], guides)
+    shared = offer.to(first, offer.scores.argbest()[None], uniform[:1])  # One draw serves the whole swarm's gBest.
+
+    def each() -> Guides:
+        return offer.to(guides, ring_best(offer.scores, reach), jnp.where(local, uniform, uniform[0]))
+
+    def alike() -> Guides:
+        return jax.tree.map(lambda one, many: jnp.broadcast_to(one, many.shape), shared, guides)
+
+    return if_needed(local, each, alike), shared.position
 
 
 def covering_period(first_reach: Array, particles: int, iterations: Array) -> Array:

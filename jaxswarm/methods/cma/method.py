@@ -6,17 +6,19 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from jaxswarm.core.backend import if_needed
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import computed_once, take
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Record, Scores
-from jaxswarm.methods.cma.gaussian import Gaussian, adapt, rates_for
+from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_for
+from jaxswarm.methods.cma.generation import Generation, Place, Summary
 from jaxswarm.methods.cma.walls import fold, unfold
-from jaxswarm.methods.flight import scheduled, survey
+from jaxswarm.methods.flight import all_live, scheduled, survey
 
 MOST_COUPLED = 128  # In more dimensions the covariance is diagonal by default.
 _WIDEST = 0.5  # The largest standard deviation, as a share of the width.
@@ -42,7 +44,8 @@ class State:
     fruitless: Array  # Evaluations since the record last improved.
     given_up: Array
     box: Box
-    random: Random
+    random: Random  # It moves on with each generation.
+    generation: Generation | None = None  # Without doublings, every batch is a whole generation.
 
 
 @pytree
@@ -73,11 +76,8 @@ class CMA(Method):
     covariance: str = option("auto", "full", "diagonal")
     rng: str = option(*GENERATORS)
 
+    revision = 2
     stays_inside = True
-
-    @property
-    def batch(self) -> int:
-        return self.particles << self.doublings
 
     def prepared(self, dim: int) -> Self:
         method = checked(self)
@@ -91,36 +91,71 @@ class CMA(Method):
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         record, random, zero = Record.of(points, scores), Random.of(key, self.rng), jnp.int32(0)
         run = self._new_run(record, self.warm_start, box, random)
-        return State(*run, record, zero, zero, jnp.zeros((), bool), box, random.next())
+        state = State(*run, record, zero, zero, jnp.zeros((), bool), box, random.next())
+        if not self.doublings:
+            return state
+        blank = record.score.only(False)
+        scores = blank.map(lambda worst: jnp.full((1 << self.doublings, self.particles), worst))
+        sums = Sums(jnp.zeros_like(box.low), jnp.zeros_like(state.gaussian.root))
+        return replace(state, generation=Generation(zero, state.given_up, scores, Summary(sums, blank, blank)))
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         box, gaussian = state.box.columns, state.gaussian
         points = fold(gaussian.mean[:, None] + box.width * gaussian.steps(self._normal(state)), box)
-        return points.T, jnp.arange(self.batch) < self._population(state)
+        points = computed_once(points).T
+        return (points, jnp.full(self.particles, self._place(state).asks)) if self.doublings else all_live(points)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
-        box, sizes = state.box, [self.particles << level for level in range(self.doublings + 1)]
-        table = rates_for(sizes, box.dim, self.covariance == "diagonal", points.dtype)
-        rates = jax.tree.map(lambda column: take(jnp.asarray(column), self._level(state)), table)
-        ranks = scores.ranks()
-        weights = take(rates.weights, ranks)
-        gaussian = adapt(state.gaussian, self._normal(state), weights, rates, box.width)
-        deviations = gaussian.deviations
-        gaussian = gaussian.stretched(_within_limits(deviations, box))
-
-        def ranked(rank: Any) -> Scores:
-            return scores.map(lambda array: jnp.where(ranks == rank, array, jnp.inf).min())
-
         record, beaten = state.record.updated(points, scores)
-        progress = self._watch(state.progress, ranked(0), ranked(self._population(state) // 2), record)
-        grain = jnp.finfo(points.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
+        # A generation that improves the record ends with this at 0.
+        state = replace(state, record=record, fruitless=jnp.where(beaten, -self._population(state), state.fruitless))
+        if state.generation is None:
+            return self._next_generation(state, self._summary(state, scores, scores.ranks()))
+        place = self._place(state)
+        generation = state.generation.scored(place, scores)
+        summary = if_needed(place.learns, lambda: self._learnt(state, generation, place), lambda: generation.summary)
+
+        def ended() -> tuple[State, Summary]:
+            after = self._next_generation(replace(state, generation=None), summary), summary.blank()
+            return select(place.ends, after, going())
+
+        def going() -> tuple[State, Summary]:
+            return replace(state, generation=None), summary
+
+        after, summary = if_needed(place.ends, ended, going)
+        generation = replace(generation, summary=summary).ticked(after.restarts > state.restarts, self._batches(after))
+        return replace(after, generation=generation)
+
+    def _learnt(self, state: State, generation: Generation, place: Place) -> Summary:
+        """The summary so far, with one more batch in it."""
+        scores = generation.scores.map(lambda array: take(array, place.batch))
+        ranks = scores.ranks_among(generation.scores.map(jnp.ravel), place.batch * self.particles)
+        return generation.summary.joined(self._summary(state, scores, ranks, place.learns))
+
+    def _summary(self, state: State, scores: Scores, ranks: Array, counts: Any = True) -> Summary:
+        def ranked(rank: Any) -> Scores:
+            return scores.only(counts & (ranks == rank)).map(jnp.min)
+
+        z, weights = self._normal(state), jnp.where(counts, self._rates(state).weights(ranks), 0)
+        sums = Sums.of(z, state.gaussian.steps(z), weights, self.covariance == "diagonal")
+        return Summary(sums, ranked(0), ranked(self._population(state) // 2))
+
+    def _next_generation(self, state: State, summary: Summary) -> State:
+        box, record, population = state.box, state.record, self._population(state)
+        gaussian, deviations = adapt(state.gaussian, summary.sums, self._rates(state), box.width, _limits(box))
+        progress = self._watch(state.progress, summary.best, summary.median, record)
+        grain = jnp.finfo(deviations.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
         converged = ~(deviations * box.width > grain).any()
-        stagnant = progress.stale > 30 + 60 * box.dim / self._population(state)
+        stagnant = progress.stale > 30 + 60 * box.dim / population
         over = converged | stagnant | (progress.settled >= _SETTLED)
         gaussian, progress = select(over, self._new_run(record, self.revisit, box, state.random), (gaussian, progress))
-        fruitless = jnp.where(beaten, 0, state.fruitless + self._population(state))
+        fruitless = state.fruitless + population
         given_up = over & (fruitless >= (jnp.inf if self.restart_patience is None else self.restart_patience))
         return State(gaussian, progress, record, state.restarts + over, fruitless, given_up, box, state.random.next())
+
+    def between_generations(self, state: State) -> Array | bool:
+        place = self._place(state)
+        return place.asks & (place.batch == 0)
 
     def done(self, state: State) -> Array:
         return state.given_up
@@ -146,20 +181,31 @@ class CMA(Method):
         return Gaussian.round(mean, step_size, self.covariance == "diagonal"), progress
 
     def _normal(self, state: State) -> Array:
-        flat = state.random.normal("samples", (state.box.dim * self.batch,), state.box.low.dtype)
-        return flat.reshape(-1, self.batch)  # Rows of ten or so are too short to vectorise.
+        random = state.random.fork(self._place(state).batch) if self.doublings else state.random
+        return random.coarse_normal("samples", (state.box.dim, self.particles), state.box.low.dtype)
+
+    def _place(self, state: State) -> Place:
+        return Place() if state.generation is None else Place.of(state.generation, self._batches(state))
+
+    def _rates(self, state: State) -> Rates:
+        sizes = [self.particles << level for level in range(self.doublings + 1)]
+        table = rates_for(sizes, state.box.dim, self.covariance == "diagonal", state.box.low.dtype)
+        return jax.tree.map(lambda column: lax.select_n(self._level(state), *column), table)
 
     def _level(self, state: State) -> Any:
         return jnp.minimum(state.restarts, self.doublings) if self.doublings else 0
 
+    def _batches(self, state: State) -> Any:
+        return 1 << self._level(state)
+
     def _population(self, state: State) -> Any:
-        return self.particles << self._level(state)
+        return self.particles * self._batches(state)
 
     def diagnostics(self, state: State) -> dict[str, Array]:
-        points, live = self.ask(state, jnp.int32(0))
-        return survey(points[: self.particles].T, state.box) | {
+        points, _ = self.ask(state, jnp.int32(0))
+        return survey(points.T, state.box) | {
             "step_size": state.gaussian.deviations.max(),
-            "population": live.sum(dtype=jnp.int32),
+            "population": jnp.asarray(self._population(state), jnp.int32),
             "restarts": state.restarts,
         }
 
@@ -168,10 +214,7 @@ def default_population(dim: int) -> int:
     return 4 + int(3 * math.log(dim))
 
 
-def _within_limits(deviations: Array, box: Box) -> Array:
-    """The factors that bring each coordinate's deviation within its limits."""
-    factors = jnp.minimum(_WIDEST / deviations, 1)
-    if box.discrete is None:
-        return factors
-    least = jnp.where(box.discrete, _WHOLE_DEVIATION / jnp.maximum(box.width, 1), 0)
-    return jnp.where(deviations < least, least / deviations, factors)
+def _limits(box: Box) -> tuple[Any, float]:
+    """The least and the most for each coordinate's deviation."""
+    least = 0 if box.discrete is None else jnp.where(box.discrete, _WHOLE_DEVIATION / jnp.maximum(box.width, 1), 0)
+    return least, _WIDEST

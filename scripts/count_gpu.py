@@ -1,0 +1,57 @@
+"""What each method would launch on an H100, by XLA's own GPU compiler, on a machine with no GPU.
+
+These are counts, not times. The script needs gpu_plan.py from ../shared/yardsticks, which says what to install.
+"""
+
+import argparse
+import functools
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+from bench_speed import DIM, HALF, rastrigin
+
+import jaxswarm as js
+from jaxswarm.api.plan import METHODS
+from jaxswarm.api.setup import Request, set_up
+from jaxswarm.core.backend import GPU
+from jaxswarm.core.fusion import run_on
+from jaxswarm.engine.compiled import CompiledDriver
+from jaxswarm.engine.programs import precision
+
+TRIALS, BOX, FLOAT32 = 4096, [(-HALF, HALF)] * DIM, np.dtype("float32")
+
+
+def plain_call(method):
+    """The program in which `minimize` spends its time, and its arguments."""
+    with precision(FLOAT32):
+        request = Request(rastrigin, BOX, False, FLOAT32, [], method, trials=TRIALS, tile=TRIALS)
+        driver = CompiledDriver(set_up(request).search)
+        driver.trace()
+    chunk = driver.programs[0][1].jaxpr
+    return functools.partial(run_on, GPU, chunk), *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in chunk.in_avals)
+
+
+def under_jit(method):
+    return lambda seed: js.minimize(rastrigin, BOX, method=method, trials=TRIALS, tile=TRIALS, seed=seed), 0
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=list(METHODS))
+    parser.add_argument("--yardsticks", type=Path, default=Path(__file__).resolve().parents[2] / "shared/yardsticks")
+    options = parser.parse_args()
+    sys.path.insert(0, str(options.yardsticks))
+    from gpu_plan import compile_for_h100, loops
+
+    print(f"JAX {jax.__version__}, {TRIALS:,} trials of {DIM}-D Rastrigin in float32")
+    print(f"| Method | Call | Read-backs in {GPU.block} iterations | Kernels per batch | Bytes per row |")
+    print("|---|---|---|---|---|")
+    for name in options.methods:
+        method = METHODS[name]().prepared(DIM)
+        batches = GPU.block * method.turns
+        for call in (plain_call, under_jit):
+            block = loops(compile_for_h100(*call(name)))[0]
+            kernels, traffic = len(block.kernels) / batches, block.bytes / (batches * method.batch * TRIALS)
+            print(f"| {name} | {call.__name__} | {block.read_backs} | {kernels:.1f} | {traffic:,.0f} |", flush=True)
