@@ -1,5 +1,5 @@
-"""Test functions with known minima: five classic ones, and the 24 of BBOB."""
+"""Test problems with known minima: five classic functions, and the suites that papers use."""
 
-from jaxswarm.problems.benchmarks import BBOB, CLASSIC, bbob, get
+from jaxswarm.problems.benchmarks import BBOB, CLASSIC, SUITES, bbob, get, suite
 
-__all__ = ["BBOB", "CLASSIC", "bbob", "get"]
+__all__ = ["BBOB", "CLASSIC", "SUITES", "bbob", "get", "suite"]

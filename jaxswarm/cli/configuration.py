@@ -45,9 +45,10 @@ def _flag(key: str) -> str:
 
 
 def _displaced(flags: dict[str, Any]) -> set[str]:
-    """A file's settings for one kind of function lapse when --function leaves none of that kind."""
-    kinds = set(map(own_code.is_own, flags.get("functions", [])))
-    return OWN_ONLY if kinds == {False} else {"instance"} if kinds == {True} else set()
+    """--function and --suite replace all of a file's functions, and its settings for a kind that is gone lapse."""
+    kinds = set(map(own_code.is_own, flags.get("functions", []) + flags.get("suite", [])))
+    lapsed = OWN_ONLY if kinds == {False} else {"instance"} if kinds == {True} else set()
+    return lapsed | {"functions", "suite"} if kinds else lapsed
 
 
 def _without_particles(variant: Variant) -> Variant:

@@ -1,5 +1,6 @@
 """Turn a configuration into the arguments of `compare`."""
 
+import itertools
 from functools import cache
 from typing import Any
 
@@ -53,9 +54,11 @@ def _built(label: str, variant: Variant, particles: int | None) -> dict[str, Any
 
 def problems(settings: Settings) -> list[Problem]:
     """This runs the user's files, so call it after the processes of a cluster have met."""
-    functions = list(dict.fromkeys(settings.functions))
+    given = settings.model_fields_set
+    functions = list(dict.fromkeys(settings.functions)) if "functions" in given or not settings.suite else []
     _check_relevant(settings, functions)
-    load, found = cache(own_code.load), []
+    sizes = list(itertools.product(settings.dim if "dim" in given else [None], settings.instance))
+    load, found = cache(own_code.load), _suite_problems(settings.suite, sizes)
     for function in functions:
         if own_code.is_own(function):
             file, name = own_code.split(function)
@@ -65,8 +68,14 @@ def problems(settings: Settings) -> list[Problem]:
                 raise ValueError(f"{file} defines no {name!r}. {suggest(name, names) if names else ''}")
             found += _own_problems(name, names[name], settings)
         else:
-            found += [benchmarks.get(function, dim, each) for dim in settings.dim for each in settings.instance]
+            found += [benchmarks.get(function, dim, instance) for dim, instance in sizes]
     return found
+
+
+def _suite_problems(suites: list[str], sizes: list[tuple[int | None, int]]) -> list[Problem]:
+    """A problem of fixed size comes once, however many dimensions are asked for."""
+    found = [problem for name in suites for size in sizes for problem in benchmarks.suite(name, *size)]
+    return list({(problem.name, problem.dim, problem.instance): problem for problem in found}.values())
 
 
 def _check_relevant(settings: Settings, functions: list[str]) -> None:
@@ -77,7 +86,7 @@ def _check_relevant(settings: Settings, functions: list[str]) -> None:
             f"{idle[0]} applies only to a function of your own, and benchmarks have theirs built in. "
             "Leave it out, or add --function file.py:name."
         )
-    if all(own) and "instance" in given:
+    if all(own) and not settings.suite and "instance" in given:
         raise ValueError("instance applies only to benchmarks. Leave it out.")
 
 

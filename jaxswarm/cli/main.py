@@ -64,7 +64,16 @@ def run(
             "--function",
             "F",
             "sphere, rosenbrock, ackley, griewank or rastrigin, each also with the ending -rotated; "
-            "bbob-f1 to bbob-f24; or your own, as file.py:name. Repeat for more.",
+            "a member of a suite, such as bbob-f8 or cec2017-f5; or your own, as file.py:name. Repeat for more.",
+        ),
+    ] = None,
+    suite: Annotated[
+        Texts,
+        _flag(
+            "--suite",
+            "NAME",
+            "cec2017, cec2022, bbob, classic, cec2006 or designs. Its protocol sets the trials and the budget, "
+            "unless you do. Repeat for more.",
         ),
     ] = None,
     dim: Annotated[Texts, _flag("--dim", "D", "Number of variables (30). Repeat for more.")] = None,
@@ -92,9 +101,9 @@ def run(
     With no arguments: PSO, annealed PSO and AIO on five shifted functions in 30 dimensions,
     with 50 particles and 30 trials of 300,000 evaluations.
     """
-    flags: dict[str, Any] = {"methods": methods, "particles": particles, "functions": functions, "dim": dim}
-    flags |= {"instance": instance, "bounds": bounds, "optimum": optimum, "external": external, "trials": trials}
-    flags |= {"max_evals": max_evals, "target": target, "seed": seed, "dtype": dtype, "out": out}
+    flags: dict[str, Any] = {"methods": methods, "particles": particles, "functions": functions, "suite": suite}
+    flags |= {"dim": dim, "instance": instance, "bounds": bounds, "optimum": optimum, "external": external}
+    flags |= {"trials": trials, "max_evals": max_evals, "target": target, "seed": seed, "dtype": dtype, "out": out}
     with reported(debug), reserved_stdout() as stdout:
         from jaxswarm.cli.configuration import configure
 

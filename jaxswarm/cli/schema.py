@@ -20,7 +20,7 @@ from pydantic import (
 from jaxswarm.api.plan import METHODS
 from jaxswarm.core.pytree import checked, suggest
 from jaxswarm.core.random import GENERATORS
-from jaxswarm.problems.benchmarks import CLASSIC, MAX_DIM, MAX_INSTANCE
+from jaxswarm.problems.benchmarks import CLASSIC, MAX_DIM, MAX_INSTANCE, SUITES, USUAL_DIM, suite_name
 
 Model = TypeVar("Model", bound=BaseModel)
 MAX_COUNT = 2**31 - 1
@@ -92,14 +92,15 @@ class Settings(BaseModel):
     methods: Several[Name] = ["pso", "annealed", "aio"]
     particles: Count | None = None
     functions: Several[Name] = list(CLASSIC)
-    dim: Several[Dim] = [30]
+    suite: Several[Annotated[Literal[*SUITES], BeforeValidator(suite_name)]] = []  # type: ignore[valid-type]
+    dim: Several[Dim] = [USUAL_DIM]
     instance: Several[Instance] = [1]
     bounds: Annotated[list[Annotated[tuple[Number, Number], AfterValidator(_ordered)]], BeforeValidator(_pairs)] = []
     optimum: Number | None = None
     external: bool = False
     vectorized: bool = False
     noisy: bool = False
-    trials: Count = 30
+    trials: Count | None = None
     max_evals: Count | None = None
     target: Number | None = None
     patience: Count | None = None

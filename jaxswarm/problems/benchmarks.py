@@ -1,11 +1,8 @@
-"""Builds a benchmark `Problem` from its name, dimension and instance."""
+"""Builds a benchmark `Problem`, or a suite of them, from its name, dimension and instance."""
 
 import difflib
 import operator
 import re
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +12,11 @@ from jaxswarm.problems.bbob import FORMULAS, HALF_WIDTH, Function
 from jaxswarm.problems.bbob_instances import orthogonalise
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.slots import MAX_DIM
+from jaxswarm.problems.suites import cec, cec2006, classic, designs
+from jaxswarm.problems.suites.cec_data import Folder
+from jaxswarm.problems.suites.functions import Moved, Noisy, Plain, draw_centre, instance_stream
 
-MAX_SHIFT = 0.8  # Of the half-width of the box.
+USUAL_DIM = 30
 MAX_ROTATED_DIM = 2_000
 MAX_INSTANCE = 100_000
 
@@ -32,46 +32,67 @@ _ALIASES = {"griewanks": "griewank"}
 
 CLASSIC = tuple(_CLASSIC)
 BBOB = tuple(f"bbob-f{function}" for function in FORMULAS)
+SUITES = {
+    "cec2017": tuple(f"cec2017-f{function}" for function in cec.CEC2017),
+    "cec2022": tuple(f"cec2022-f{function}" for function in cec.CEC2022),
+    "bbob": BBOB,
+    "classic": tuple(f"classic-f{function}" for function in (*classic.SCALABLE, *classic.FIXED)),
+    "cec2006": tuple(f"cec2006-{name}" for name in cec2006.PROBLEMS),
+    "designs": tuple(f"designs-{name}" for name in designs.PROBLEMS),
+}
+_NAMES = CLASSIC + tuple(name for names in SUITES.values() for name in names)
+_FIXED_SIZE = {*SUITES["cec2006"], *SUITES["designs"], *(f"classic-f{function}" for function in classic.FIXED)}
 
 
-@dataclass(frozen=True, eq=False)
-class _Moved:
-    """A formula with its optimum moved, and its axes turned about that point. A class, so that it pickles."""
-
-    formula: Callable[[Any, Any], Any]
-    centre: np.ndarray
-    rotation: np.ndarray | None
-
-    def __call__(self, x: Any) -> Any:
-        x, xp = formulas.as_point(x, self.centre.size)
-        z = x - self.centre.astype(x.dtype)
-        return self.formula(xp, z if self.rotation is None else formulas.transform(self.rotation, z))
-
-
-def get(name: str, dim: int = 30, instance: int = 1, rotated: bool = False) -> Problem:
+def get(name: str, dim: int | None = None, instance: int = 1, rotated: bool = False, *, data: Folder = None) -> Problem:
     """Return a benchmark function as a `Problem`.
 
     Args:
-        name: One of `CLASSIC` or `BBOB`, in any case. The ending "-rotated" stands for `rotated=True`.
-        dim: The number of variables.
+        name: One of `CLASSIC`, or of the names in `SUITES`, in any case. The ending "-rotated" means `rotated=True`.
+        dim: The number of variables. The default is 30, or 20 in CEC 2022, or the only size that a problem has.
         instance: Chooses where the optimum lies, within 0.8 of the half-width from the centre of the box.
             Instance 0 is the textbook function, whose central optimum flatters methods that drift to the centre.
-        rotated: Turn the axes about the optimum, so that the variables cannot be solved one at a time.
+            The CEC suites and the designs have only instance 1.
+        rotated: Turn the axes of one of `CLASSIC` about the optimum, so that its variables cannot be solved one by one.
+        data: The organisers' folder of data for CEC 2017 or 2022. The default is the folder that the environment
+            variable JAXSWARM_CEC_DATA names, or else the copy that `jaxswarm[cec]` installs.
     """
-    key = str(name).strip().lower()
+    key = _spelled(name)
     rotated, key = rotated or key.endswith("-rotated"), key.removesuffix("-rotated")
-    if numbered := re.fullmatch(r"bbob[-_]?f?(\d{1,3})", key):
-        if rotated:
-            raise ValueError(f"{name!r} cannot be rotated: BBOB fixes each function's rotation. Leave rotated out.")
-        return bbob(int(numbered[1]), dim, instance)
-    key = _ALIASES.get(key, key)
-    if key not in _CLASSIC:
-        raise ValueError(_unknown(name))
-    dim = _whole("dim", dim, 1, MAX_ROTATED_DIM if rotated else MAX_DIM)
-    return _classic(key, dim, _whole("instance", instance, 0, MAX_INSTANCE), rotated)
+    if key not in _NAMES:
+        raise ValueError(_unknown(name, key))
+    dim = None if dim is None else _whole("dim", dim, 1, MAX_ROTATED_DIM if rotated else MAX_DIM)
+    instance = _whole("instance", instance, 0, MAX_INSTANCE)
+    if key in _CLASSIC:
+        return _classic(key, dim or USUAL_DIM, instance, rotated)
+    if rotated:
+        raise ValueError(f"{name!r} cannot be rotated: its suite fixes each function's rotation. Leave rotated out.")
+    problem = _member(key, dim, instance, data)
+    if key in _FIXED_SIZE and dim not in (None, problem.dim):
+        raise ValueError(f"{key} has {problem.dim} variables, but dim is {dim}. Leave dim out.")
+    if instance != problem.instance:
+        raise ValueError(f"{key} has only instance 1, but instance is {instance}. Leave instance out.")
+    return problem
 
 
-def bbob(function: int, dim: int = 30, instance: int = 1) -> Problem:
+def suite(name: str, dim: int | None = None, instance: int = 1, *, data: Folder = None) -> list[Problem]:
+    """Return the problems of a published suite, each with the budget and the number of trials of its protocol.
+
+    Args:
+        name: "cec2017", "cec2022", "bbob", "classic", "cec2006" or "designs".
+        dim: As for `get`, for those problems of the suite that come in several sizes.
+        instance: As for `get`.
+        data: As for `get`.
+    """
+    names = SUITES.get(suite_name(name))
+    if names is None:
+        raise ValueError(f"There is no suite {name!r}. Choose from {', '.join(SUITES)}.")
+    if dim is not None and _FIXED_SIZE.issuperset(names):
+        raise ValueError(f"Each problem of {name} has its own number of variables, but dim is {dim}. Leave dim out.")
+    return [get(each, None if each in _FIXED_SIZE else dim, instance, data=data) for each in names]
+
+
+def bbob(function: int, dim: int = USUAL_DIM, instance: int = 1) -> Problem:
     """Return BBOB function 1 to 24, with the shift, rotations and optimal value that COCO gives that instance."""
     fun = Function(
         _whole("A BBOB function", function, 1, len(FORMULAS)),
@@ -85,16 +106,49 @@ def bbob(function: int, dim: int = 30, instance: int = 1) -> Problem:
 
 def is_benchmark(fun: Any) -> bool:
     """Whether this is the `fun` of one of these problems."""
-    return isinstance(fun, _Moved | Function)
+    return isinstance(fun, Moved | Plain | Noisy | Function | cec.Function)
+
+
+def is_benchmark_name(name: str) -> bool:
+    """Whether `get` makes a problem of exactly this name."""
+    return name in _NAMES or name.removesuffix("-rotated") in CLASSIC
+
+
+def suite_name(name: Any) -> str:
+    """A suite's name as `SUITES` spells it, so that "CEC 2017" is cec2017."""
+    return re.sub(r"[-_\s]", "", str(name).lower())
+
+
+def _spelled(name: str) -> str:
+    """A name as `SUITES` spells it, so that BBOB_07 is bbob-f7 and cec2006-g1 is cec2006-g01."""
+    key = str(name).strip().lower().replace("_", "-")
+    key = re.sub(r"^(bbob|classic|cec2017|cec2022)-?f?0*(?=\d)", r"\1-f", key)
+    key = re.sub(r"^cec2006-g(?=\d$)", "cec2006-g0", key)
+    return re.sub(r"^\w+", lambda word: _ALIASES.get(word[0], word[0]), key)
+
+
+def _member(name: str, dim: int | None, instance: int, data: Folder) -> Problem:
+    family, member = name.split("-", 1)
+    if family == "cec2006":
+        return cec2006.problem(member)
+    if family == "designs":
+        return designs.problem(member)
+    function = int(member.removeprefix("f"))
+    if family == "bbob":
+        return bbob(function, dim or USUAL_DIM, instance)
+    if family != "classic":
+        return cec.problem(int(family.removeprefix("cec")), function, dim, data)
+    if function in classic.FIXED:
+        return classic.fixed(function, instance)
+    return classic.scalable(function, dim or USUAL_DIM, instance)
 
 
 def _classic(name: str, dim: int, instance: int, rotated: bool) -> Problem:
     formula, half_width, textbook = _CLASSIC[name]
-    # NumPy promises that RandomState's stream never changes, so an instance is the same in every release.
-    random = np.random.RandomState([zlib.crc32(name.encode()), dim, instance])
-    shifted = MAX_SHIFT * half_width * random.uniform(-1, 1, dim)
+    random = instance_stream(name, dim, instance)
+    shifted = draw_centre(random, half_width, dim)
     centre = shifted if instance else np.full(dim, textbook)
-    fun = _Moved(formula, centre, orthogonalise(random.standard_normal((dim, dim))) if rotated else None)
+    fun = Moved(formula, centre, orthogonalise(random.standard_normal((dim, dim))) if rotated else None)
     label = f"{name}-rotated" if rotated else name
     return Problem(label, fun, [(-half_width, half_width)] * dim, 0.0, centre.copy(), instance=instance)
 
@@ -105,7 +159,15 @@ def _whole(what: str, value: Any, least: int, most: int) -> int:
     return operator.index(value)
 
 
-def _unknown(name: str) -> str:
-    close = difflib.get_close_matches(str(name).lower(), CLASSIC + BBOB, n=1)
+def _unknown(name: str, key: str) -> str:
+    missing, family = f"There is no benchmark function {name!r}.", key.split("-")[0]
+    if key == "cec2017-f2":
+        return f"{missing} The organisers withdrew it. The others keep their numbers: f1, and f3 to f30."
+    if key in SUITES:
+        return f"{missing} It is a suite: use benchmarks.suite({key!r}), or --suite {key}."
+    if numbered := re.fullmatch(r".+-\D0*(\d+)", SUITES.get(family, [""])[-1]):
+        return f"{missing} Those of {family} are numbered from 1 to {numbered[1]}, as in {SUITES[family][0]}."
+    close = difflib.get_close_matches(key, _NAMES, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
-    return f"There is no benchmark function {name!r}.{hint} Choose from {', '.join(CLASSIC)}, or bbob-f1 to bbob-f24."
+    examples = ", ".join(names[0] for names in SUITES.values())
+    return f"{missing}{hint} Choose from {', '.join(CLASSIC)}, or a member of a suite, such as {examples}."

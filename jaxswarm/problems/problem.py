@@ -21,6 +21,10 @@ class Problem:
         args: Passed to `fun` after the point.
         constraints: As for `minimize`.
         instance: Tells apart problems of one name and dimension. A study's statistics pool them.
+        noisy: `fun` is random and takes `key=`, as for `minimize`.
+        max_evals: The budget of a trial under the problem's protocol, which a study uses unless it is given another.
+        trials: Likewise, the number of trials.
+        gradients: False where the problem's rules forbid a method to use gradients.
     """
 
     name: str
@@ -31,6 +35,10 @@ class Problem:
     args: tuple[Any, ...] = field(default=(), repr=False)
     constraints: Any = field(default=(), repr=False)
     instance: int = 1
+    noisy: bool = False
+    max_evals: int | None = None
+    trials: int | None = None
+    gradients: bool = True
 
     @cached_property
     def dim(self) -> int:

@@ -39,7 +39,7 @@ def test_the_default_is_the_sources_experiment():
     assert {(p.dim, p.instance) for p in problems} == {(30, 1)}
     assert {METHODS[name]().particles for name in configuration.settings.methods} == {50}
     options = experiment.options(configuration.settings)
-    assert (options["trials"], options["max_evals"], options["dtype"]) == (30, None, "float64")
+    assert (options["trials"], options["max_evals"], options["dtype"]) == (None, None, "float64")
 
 
 def test_every_option_of_compare_can_be_configured():

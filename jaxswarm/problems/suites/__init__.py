@@ -1,0 +1,1 @@
+"""The published suites of test problems, each with its protocol."""
