@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import math
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -61,12 +62,14 @@ def _numbers(path: Path, shape: tuple[int, ...], per_line: int | None = None) ->
     """The first numbers of a file, which holds more than a function uses."""
     if not path.is_file():
         raise FileNotFoundError(f"The CEC data file {path} is missing. {_ADVICE}")
+    count = math.prod(shape)
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
         words = [word for line in lines for word in line.split()[:per_line]]
-        return np.array(words[: np.prod(shape)], float).reshape(shape)
+        return np.array(words[:count], float).reshape(shape)
     except ValueError as error:
-        raise ValueError(f"The CEC data file {path} is damaged ({error!s:.100}). {_ADVICE}") from None
+        expected = f"it should be UTF-8 text that starts with {count:,} numbers"
+        raise ValueError(f"The CEC data file {path} is damaged: {expected}. {_ADVICE}") from error
 
 
 def _digest(arrays: list[np.ndarray]) -> str:

@@ -1,6 +1,7 @@
 """A problem of fixed size with constraints, as CEC 2006 and the design problems state theirs."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Constrained(NamedTuple):
     objective: Formula
     space: Any
     optimum: float
-    x_optimum: list[float]
+    x_optimum: Sequence[float]
     inequalities: Formula | None = None
     equalities: Formula | None = None
 
