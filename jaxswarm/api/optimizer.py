@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxswarm.api.recognition import manifest_of, require_same, require_same_objective
 from jaxswarm.api.result import Result
-from jaxswarm.api.resume import manifest_of, require_same, result_so_far, run_of
+from jaxswarm.api.resume import result_so_far, run_of
 from jaxswarm.api.settings import as_arguments, dtype_of
-from jaxswarm.api.setup import Request, set_up
+from jaxswarm.api.setup import Request, Setup, set_up
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.host import HostDriver
 from jaxswarm.engine.ledger import Status
@@ -95,7 +96,7 @@ class Optimizer:
         """Save to a folder or an .npz file, at any time. Only an earlier save of the same search is replaced."""
         file, manifest = checkpoint.file_of(path), manifest_of(self._setup) | {"asked": self._asked}
         if (saved := checkpoint.load(file)) is not None:
-            _require_optimizer(saved, manifest)
+            _require_optimizer(saved, self._setup)
         self._run.keep_in(file, manifest, None)
 
     @classmethod
@@ -106,16 +107,17 @@ class Optimizer:
             raise FileNotFoundError(f"There is no saved optimizer at {file}.")
         optimizer = cls(space, method, **settings)
         manifest = manifest_of(optimizer._setup)
-        _require_optimizer(saved, manifest)
+        _require_optimizer(saved, optimizer._setup)
         optimizer._run.keep_in(file, manifest, saved)
         optimizer._asked = saved.manifest["asked"]
         return optimizer
 
 
-def _require_optimizer(saved: checkpoint.Saved, manifest: dict[str, Any]) -> None:
-    require_same(saved, manifest)
+def _require_optimizer(saved: checkpoint.Saved, setup: Setup) -> None:
+    require_same(saved, setup)
     if "asked" not in saved.manifest:
         raise saved.refusal("was made by minimize, not by an Optimizer")
+    require_same_objective(saved, setup)
 
 
 def _told(x: Any, *args: Any) -> float:

@@ -59,7 +59,7 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
         stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy)
     else:
         stages = [Stage(method, watched=watched)]
-    return [replace(stage, method=as_method(_with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]
+    return [replace(stage, method=as_method(with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]
 
 
 def first_batch(stage: Stage, guesses: int) -> int:
@@ -81,9 +81,9 @@ def require_budget(stages: list[Stage], task: Task) -> None:
         )
 
 
-def _with_rng(method: Any, rng: str | None) -> Any:
+def with_rng(method: Any, rng: str | None) -> Any:
     if rng is None:
         return method
     if not hasattr(method, "rng") and not hasattr(method, "method"):
         raise ValueError(f"rng={rng!r} was given, but {type(method).__name__} has no rng setting.")
-    return replace(method, rng=rng) if hasattr(method, "rng") else replace(method, method=_with_rng(method.method, rng))
+    return replace(method, rng=rng) if hasattr(method, "rng") else replace(method, method=with_rng(method.method, rng))

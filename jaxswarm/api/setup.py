@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxswarm.api.finish import resolve_polish, with_gradient, with_gradient_stages
-from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages
+from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages, with_rng
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
@@ -16,6 +17,7 @@ from jaxswarm.engine.devices import choose_tile, require_memory
 from jaxswarm.engine.job import Job, Search, chain
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.objective import Source
 from jaxswarm.problems.space import Space
 
@@ -54,7 +56,8 @@ class Request:
 class Setup:
     """`lone` is true for a call without trials, whose result has no leading axis.
 
-    `asker` names what asked for gradients by name, if anything did.
+    `asker` names what asked for gradients by name, if anything did. The fields after it are what a checkpoint
+    records: the method or "auto", a polish that was named, and `rng` and `diagnostics`.
     """
 
     search: Search
@@ -63,6 +66,14 @@ class Setup:
     lone: bool
     notes: tuple[str, ...] = ()
     asker: str | None = None
+    method: Any = "auto"
+    polish: Method | None = None
+    rng: str | None = None
+    diagnostics: Any = ()
+
+    @cached_property
+    def subject(self) -> Subject:
+        return Subject(self.source, self.search.job.objective)
 
 
 def set_up(request: Request) -> Setup:
@@ -99,7 +110,8 @@ def set_up(request: Request) -> Setup:
     data = [] if request.on_host else jax.tree.leaves(trial_args)
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
     search = Search(job, chain(stages, request.dtype), numbers.astype(np.int32), data, tile)
-    return Setup(search, space, source, indices is None, notes, asker)
+    recorded = method if isinstance(method, str) else with_rng(method, request.rng)
+    return Setup(search, space, source, indices is None, notes, asker, recorded, named, request.rng, stages[0].watched)
 
 
 def _asker(method: Any, polish: Method | None) -> str | None:

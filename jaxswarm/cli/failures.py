@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -44,6 +45,10 @@ def _fail(error: BaseException, debug: bool) -> None:
 def _tell(message: str, error: BaseException) -> None:
     """The notes say what was kept. JAX adds some of its own, about a traceback that we do not show."""
     notes = [text for text in getattr(error, "__notes__", []) if "traceback" not in text.lower()]
+    if (study := getattr(error, "study", None)) is not None:
+        folder = study.save(tempfile.mkdtemp(prefix="jaxswarm-study-"))
+        notes = [text for text in notes if ".study" not in text]
+        notes.append(f"The finished trials are kept in {folder}. Give that as --out to resume the study.")
     note(" ".join([message, *notes]))
 
 

@@ -33,6 +33,8 @@ def show(study: Study, style: str, stdout: TextIO, best_of: Sequence[tuple[str, 
     else:
         stdout.write(getattr(study, f"to_{style}")())
     stdout.flush()
+    for warning in study.warnings:
+        note(f"Warning: {warning}")
     for row in study.summary().query("failed == trials").itertuples():
         note(f"Warning: {row.method} found no finite, feasible value of {row.function} in any trial.")
 
@@ -43,7 +45,7 @@ def _best_points(study: Study, problems: Sequence[tuple[str, int]]) -> dict[Key,
     for function, dim in problems:
         rows = frame[(frame["function"] == function) & (frame["dim"] == dim)]
         best = rows.loc[rows["error"].idxmin()]
-        if math.isfinite(best["error"]):
+        if math.isfinite(best["error"]) and best["method"] not in study._revision_changes:
             result = study.replay(best)
             found[best["method"], function, dim] = {"fun": float(result.fun), "x": result.x}
     return found

@@ -5,7 +5,8 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from jaxswarm.engine.files import remove_drafts, write_atomically
 from jaxswarm.problems.fingerprint import is_key
 
-FORMAT = 1
+FORMAT = 2
 _FILE = "checkpoint.npz"
 
 
@@ -88,9 +89,40 @@ def load(path: Path) -> Saved | None:
         version = manifest["format"]
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, KeyError, RuntimeError) as error:
         raise _refusal(path, f"is damaged ({error})") from error
-    if version != FORMAT:
+    if version != FORMAT and version not in MIGRATIONS:
         raise _refusal(path, f"has format {version}, but this jaxswarm reads format {FORMAT}. Upgrade jaxswarm")
-    return Saved(path, manifest, arrays)
+    saved = Saved(path, manifest, arrays)
+    try:
+        for older in range(version, FORMAT):
+            saved = MIGRATIONS[older](saved)
+    except (LookupError, TypeError) as error:
+        raise _refusal(path, f"is damaged ({error!r})") from error
+    return saved
+
+
+def _from_format_1(saved: Saved) -> Saved:
+    """What cannot be translated moves under "format 1", where `api.recognition` checks it in the old way."""
+    manifest, settings = dict(saved.manifest), dict(saved.manifest["settings"])
+    old = {name: settings.pop(name) for name in ("space", "constraints", "args", "trial_args")}
+    old |= {name: manifest.pop(name) for name in ("objective", "method code")}
+    old["stages"] = stages = settings.pop("method")
+    settings["diagnostics"] = stages[0]["watched"]
+    methods = {role: {"settings": method} for role, method in _methods_of_format_1(stages).items()}
+    return replace(saved, manifest=manifest | {"format": 2, "settings": settings, "methods": methods, "format 1": old})
+
+
+def _methods_of_format_1(stages: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """The method and polish that were asked for. The stages of "auto" do not tell whether a polish was named."""
+    searches = [stage["method"] for stage in stages if not stage["finishing"]]
+    first = searches[0]
+    endless = first["class"] == "CMA" and first["patience"] > 1e29  # The one stage of "auto" under noise.
+    if len(searches) > 1 or endless:
+        return {"method": {"class": "auto", "rng": first["rng"], "gradients": searches[-1]["class"] == "Hopping"}}
+    return {"method": first, "polish": stages[-1]["method"] if stages[-1]["finishing"] else {"class": None}}
+
+
+# Each turns a checkpoint of its format into one of the next.
+MIGRATIONS: dict[int, Callable[[Saved], Saved]] = {1: _from_format_1}
 
 
 def _refusal(path: Path, reason: str) -> CheckpointError:

@@ -13,8 +13,8 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxswarm.problems.fingerprint import fingerprint
-from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.reach import is_ours
 
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Hashable
+from enum import Enum
 from typing import Any
 
 import jax
@@ -44,6 +45,30 @@ def digest(array: Any) -> str:
     """A short name for the type, shape and bytes of an array."""
     array = np.asarray(jax.random.key_data(array) if is_key(array) else array)
     return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+
+
+def text_digest(plain: Any) -> str:
+    """A short name for numbers and text, and for lists and tuples of them."""
+    return hashlib.sha256(ascii(plain).encode()).hexdigest()[:16]
+
+
+def lasting_digest(item: Any) -> str:
+    """A name for jaxprs and arrays that any process with the same JAX gives them. It cannot see into a callback."""
+    return text_digest(_lasting(fingerprint(item)))
+
+
+def calls_back(jaxpr: core.Jaxpr) -> bool:
+    inner = (each for eqn in jaxpr.eqns for each in core.jaxprs_in_params(eqn.params))
+    return any("callback" in eqn.primitive.name for eqn in jaxpr.eqns) or any(map(calls_back, inner))
+
+
+def _lasting(key: Any) -> Any:
+    """Objects that compare by their address are known by their type alone."""
+    if isinstance(key, tuple):
+        return [_lasting(each) for each in key]
+    if key is None or isinstance(key, int | str | Enum | np.dtype | core.Primitive | jax.core.ShapedArray):
+        return str(key)
+    return type(key).__name__
 
 
 def is_key(array: Any) -> bool:

@@ -31,6 +31,10 @@ class Problem:
     args: tuple[Any, ...] = field(default=(), repr=False)
     constraints: Any = field(default=(), repr=False)
     instance: int = 1
+    noisy: bool = False
+    max_evals: int | None = None
+    trials: int | None = None
+    gradients: bool = True
 
     @cached_property
     def dim(self) -> int:

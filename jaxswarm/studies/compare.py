@@ -11,13 +11,17 @@ from typing import Any
 
 from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
+from jaxswarm.problems.identity import Subject
+from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.entries import Entries, gather
-from jaxswarm.studies.manifest import Environment, Manifest, Settings
-from jaxswarm.studies.records import method_record, problem_record
+from jaxswarm.studies.manifest import Environment, Manifest, ProblemKey, Settings
+from jaxswarm.studies.recognition import require_same
+from jaxswarm.studies.records import method_record, problem_record, subject_of
 from jaxswarm.studies.schedule import plan_tiles, run_missing
 from jaxswarm.studies.store import Store
 from jaxswarm.studies.study import Study
 
+DEFAULT_TRIALS = 30
 MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
 
 
@@ -25,7 +29,7 @@ def compare(
     methods: Any,
     problems: Any,
     *,
-    trials: int = 30,
+    trials: int | None = None,
     max_evals: int | Callable[[int], int] | None = None,
     seed: int = 0,
     dtype: Any = None,
@@ -45,8 +49,10 @@ def compare(
     Args:
         methods: A list of names, methods and `Outside` optimisers, or a dict of them by label, such as `grid` makes.
         problems: A list of `Problem`s and names of benchmark functions.
-        trials: How many independent runs each method gets on each problem.
-        max_evals: The budget of a trial, or a function from the dimension to it. The default is 10,000 per dimension.
+        trials: How many independent runs each method gets on each problem. The default is the most that any
+            problem asks for, where one without `trials` of its own asks for 30.
+        max_evals: The budget of a trial, or a function from the dimension to it. The default is each problem's
+            own, or else 10,000 per dimension.
         seed: Trial i of a method on a problem depends on this and on i alone.
         dtype: float64 unless given.
         out: A folder for the study. The same call resumes it, more trials extend it, and other settings are refused.
@@ -56,12 +62,14 @@ def compare(
             can fill one `out`. The study that is returned holds whatever all of them have stored so far.
         target: Stop a trial once its error is this small.
         floor: Errors no larger than this tie. Without a `target`, they also count as solved.
-        noisy: As for `minimize`.
+        noisy: Treat every problem as noisy, whatever its own `noisy` says.
         patience: As for `minimize`. Outside optimisers ignore this and the next two.
         polish: "auto", "lbfgs" or None, as for `minimize`.
         rng: As for `minimize`.
     """
-    entries = gather(methods, problems)
+    entries = gather(methods, problems, bool(noisy))
+    if trials is None:
+        trials = max(int(problem.trials or DEFAULT_TRIALS) for problem in entries.problems.values())
     trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
     portion = _checked_share(share, out)
     settings = Settings(
@@ -70,13 +78,15 @@ def compare(
         tile=None if tile is None else whole_number("tile", tile),
         target=None if target is None else _checked_error("target", target),
         floor=_checked_error("floor", floor, low=0),
-        options=_options(noisy, patience, polish, rng),
+        options=_options(patience, polish, rng),
     )
-    manifest = _manifest(entries, settings, max_evals)
+    subjects = {key: subject_of(problem, settings.dtype) for key, problem in entries.problems.items()}
+    manifest = _manifest(entries, subjects, settings, max_evals)
     # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
     manifest = replace(manifest, tiles=plan_tiles(manifest, entries, trials))
     scratch: Any = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
     store = Store.create(scratch.name if out is None else out, manifest)
+    require_same(store, manifest, entries, subjects, trials)
     try:
         store.record_run(trials, manifest.environment)
         run_missing(store, entries, trials, portion, progress)
@@ -84,21 +94,25 @@ def compare(
         released = portion[1] == 1 and store.release_if_empty()  # Other processes may be about to write.
         if not released and out is not None:
             error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
+        elif not released:
+            error.study = Study(store, trials, entries, scratch)  # type: ignore[attr-defined]
+            error.add_note("The finished trials are in this exception's .study.")
         raise
     return Study(store, trials, entries, scratch)
 
 
-def _manifest(entries: Entries, settings: Settings, max_evals: Any) -> Manifest:
+def _manifest(entries: Entries, subjects: dict[ProblemKey, Subject], settings: Settings, max_evals: Any) -> Manifest:
     problems = [
-        problem_record(problem, _budget(max_evals, dim), _seed_of(settings.seed, instance), settings)
-        for (_, dim, instance), problem in entries.problems.items()
+        problem_record(problem, subjects[key], _budget(max_evals, problem), _seed_of(settings.seed, key[2]))
+        for key, problem in entries.problems.items()
     ]
     methods = [method_record(label, method) for label, method in entries.methods.items()]
     return Manifest(settings, methods, problems, Environment.current())
 
 
-def _budget(max_evals: Any, dim: int) -> int:
-    return budget_of(max_evals(dim) if callable(max_evals) else max_evals, dim)
+def _budget(max_evals: Any, problem: Problem) -> int:
+    given = max_evals(problem.dim) if callable(max_evals) else max_evals
+    return budget_of(problem.max_evals if given is None else given, problem.dim)
 
 
 def _seed_of(seed: int, instance: int) -> int:
@@ -106,13 +120,12 @@ def _seed_of(seed: int, instance: int) -> int:
     return seed if instance <= 1 else zlib.crc32(f"{seed},{instance}".encode())
 
 
-def _options(noisy: bool, patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
+def _options(patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
     """What is passed on to `minimize`, leaving out its defaults."""
     if polish not in ("auto", "lbfgs", None):
         raise ValueError(f"A study records its settings, so polish must be 'auto', 'lbfgs' or None, got {polish!r}.")
     patience = None if patience is None else whole_number("patience", patience)
     given = {
-        "noisy": (bool(noisy), False),
         "patience": (patience, None),
         "polish": (polish, "auto"),
         "rng": (rng, None),

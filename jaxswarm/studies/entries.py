@@ -23,8 +23,10 @@ class Entries(NamedTuple):
     problems: dict[tuple[str, int, int], Problem]  # By name, dim and instance.
 
 
-def gather(methods: Any, problems: Any) -> Entries:
-    return Entries(_labelled(methods), _keyed(problems))
+def gather(methods: Any, problems: Any, noisy: bool = False) -> Entries:
+    """`noisy` makes every problem noisy."""
+    labelled, keyed = _labelled(methods), _keyed(problems)
+    return Entries(labelled, {key: dataclasses.replace(p, noisy=True) if noisy else p for key, p in keyed.items()})
 
 
 def grid(method: Any, **settings: Iterable[Any]) -> dict[str, Any]:
@@ -116,6 +118,8 @@ def _check_problem(problem: Any) -> None:
         raise TypeError(f"A problem is a benchmark's name or a js.Problem(name, fun, space), got {problem!r}.")
     _check_name("A problem's name", problem.name)
     whole_number(f"{problem.name}'s instance", problem.instance, 0)
+    if problem.trials is not None:
+        whole_number(f"{problem.name}'s trials", problem.trials)
     if not callable(problem.fun):
         raise TypeError(f"{problem.name}'s fun must be a function, got {problem.fun!r}.")
     if problem.optimum is not None and not (getattr(problem.optimum, "ndim", 0) == 0 and _is_finite(problem.optimum)):

@@ -8,7 +8,17 @@ import pandas as pd
 from jaxswarm.studies.statistics import PROBLEM, tally
 from jaxswarm.studies.tables import Table
 
-_SUMMARY_COLUMNS = ["problem", "method", "median", "95% interval", "solved %", "ERT", "W/T/L", "failed"]
+_SUMMARY_COLUMNS = [
+    "problem",
+    "method",
+    "median",
+    "95% interval",
+    "solved %",
+    "ERT",
+    "W/T/L",
+    "failed",
+    "failed points",
+]
 _LEAST_TRIALS = 5  # Even the whole range of fewer would often miss the true median.
 
 
@@ -41,6 +51,8 @@ def _summary_cells(row: dict[str, Any]) -> dict[str, str]:
         cells |= {"solved %": f"{rate} [{least}, {most}]", "ERT": _count(row["ert"])}
     if not math.isnan(row.get("wins", math.nan)):
         cells["W/T/L"] = "{wins:.0f}/{ties:.0f}/{losses:.0f}".format(**row)
+    if row.get("raised"):
+        cells["failed points"] = f"{row['n_failed']:,}"
     return cells | ({"failed": str(row["failed"])} if row["failed"] else {})
 
 

@@ -1,24 +1,28 @@
-"""The record of what a study is, and the check that a later call asks for the same thing."""
+"""The record of what a study is.
+
+A field with a default can be added to any of these records without a new format: a reader fills in the fields that a
+file lacks, and passes over those that it does not know.
+"""
 
 import json
 import platform
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 import jaxswarm
-from jaxswarm.problems.identity import code_changed
+from jaxswarm.api.methods import MethodIdentity, flattened
+from jaxswarm.problems.identity import Identity
 
 FORMAT = "jaxswarm-study"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # COCO's 51 targets for the error, from 1e2 down to 1e-8.
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
-# Wide enough for another chip's rounding, which the rugged BBOB functions magnify a millionfold.
-_PROBE_TOLERANCE = {"float64": 1e-8, "float32": 1e-5}
 
 ProblemKey = tuple[str, int, int]  # Name, dim and instance.
 
@@ -37,17 +41,17 @@ class Settings:
         """The error at or under which a trial has solved its problem."""
         return self.floor if self.target is None else self.target
 
-    @property
-    def noisy(self) -> bool:
-        return self.options.get("noisy", False)
-
 
 @dataclass(frozen=True)
 class MethodRecord:
     label: str
     name: str | None  # If the method was given by name.
-    settings: dict[str, Any]
-    code: str | None  # A digest of the code, for methods that are not the library's.
+    identity: MethodIdentity
+    format_1: dict[str, Any] | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.identity.settings
 
 
 @dataclass(frozen=True)
@@ -58,10 +62,10 @@ class ProblemRecord:
     optimum: float | None
     max_evals: int
     seed: int
-    space: str  # A digest, as is `args`.
-    args: str
-    probes: list[float | None]  # Values at fixed points, with None for a failure.
-    code: str | None  # A digest of the code, where noise rules out probes.
+    noisy: bool = False
+    gradients: bool = True
+    identity: Identity = field(default_factory=Identity)
+    format_1: dict[str, Any] | None = None
 
     @property
     def key(self) -> ProblemKey:
@@ -92,11 +96,9 @@ class Manifest:
 
     @classmethod
     def from_dict(cls, found: dict[str, Any]) -> "Manifest":
-        methods = [MethodRecord(**record) for record in found["methods"]]
-        problems = [ProblemRecord(**record) for record in found["problems"]]
-        return cls(
-            Settings(**found["settings"]), methods, problems, Environment(**found["environment"]), found["tiles"]
-        )
+        for older in range(found["version"], FORMAT_VERSION):
+            found = MIGRATIONS[older](found)
+        return TypeAdapter(cls).validate_python(found)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(self)}, indent=2)
@@ -113,42 +115,20 @@ class Manifest:
         return [(m, p) for p in range(len(self.problems)) for m in range(len(self.methods))]
 
 
-def differences(stored: Manifest, asked: Manifest) -> Iterator[str]:
-    """Each reason why trials of the two could not be pooled. The order of methods and problems is not one."""
-    yield from _changes("", asdict(stored.settings), asdict(asked.settings))
-    methods = [{record.label: record for record in manifest.methods} for manifest in (stored, asked)]
-    problems = [{record.key: record for record in manifest.problems} for manifest in (stored, asked)]
-    if methods[0].keys() != methods[1].keys():
-        yield f"the methods are {list(methods[0])} there and {list(methods[1])} here"
-    if problems[0].keys() != problems[1].keys():
-        yield f"the problems (name, dim, instance) are {list(problems[0])} there and {list(problems[1])} here"
-    for label in filter(methods[1].__contains__, methods[0]):
-        yield from method_differences(methods[0][label], methods[1][label])
-    for key in filter(problems[1].__contains__, problems[0]):
-        yield from problem_differences(problems[0][key], problems[1][key], stored.settings.dtype)
+def _from_format_1(found: dict[str, Any]) -> dict[str, Any]:
+    """Noise moves to the problems. What cannot be translated moves to `format_1`, to be checked in the old way."""
+    noisy = found["settings"]["options"].pop("noisy", False)
+    for method in found["methods"]:
+        settings = method.pop("settings")
+        if settings["class"] == "auto":
+            del settings["release"]
+        method["identity"] = {"settings": settings, "chosen": list(flattened(settings))}
+        method["format_1"] = {"code": method.pop("code")}
+    for problem in found["problems"]:
+        problem["noisy"] = noisy
+        problem["format_1"] = {name: problem.pop(name) for name in ("space", "args", "probes", "code")}
+    return found
 
 
-def method_differences(stored: MethodRecord, asked: MethodRecord) -> Iterator[str]:
-    yield from _changes(f"{stored.label}'s ", stored.settings, asked.settings)
-    if code_changed(stored.code, asked.code):
-        yield f"the code of {stored.label} has changed"
-
-
-def problem_differences(stored: ProblemRecord, asked: ProblemRecord, dtype: str) -> Iterator[str]:
-    plain = ({"optimum": record.optimum, "max_evals": record.max_evals} for record in (stored, asked))
-    yield from _changes(f"{stored.name}'s ", *plain)
-    before, now = (np.array(record.probes, float) for record in (stored, asked))
-    if stored.space != asked.space:
-        yield f"{stored.name} has another space"
-    elif stored.args != asked.args:
-        yield f"{stored.name} has other args"
-    elif code_changed(stored.code, asked.code):
-        yield f"the code of {stored.name} has changed"
-    elif len(before) != len(now) or not np.allclose(before, now, rtol=_PROBE_TOLERANCE[dtype], atol=0, equal_nan=True):
-        yield f"{stored.name} gives other values at the same points, so its function or constraints have changed"
-
-
-def _changes(owner: str, stored: dict[str, Any], asked: dict[str, Any]) -> Iterator[str]:
-    for name in {**stored, **asked}:
-        if stored.get(name) != asked.get(name):
-            yield f"{owner}{name} is {stored.get(name)!r} there and {asked.get(name)!r} here"
+# Each turns a manifest of its format into one of the next. The folder itself stays as it was written.
+MIGRATIONS: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_format_1}

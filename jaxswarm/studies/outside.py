@@ -1,7 +1,6 @@
 """Other libraries' optimisers, held to the same budget and the same books as ours."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,9 +10,11 @@ import numpy as np
 from jaxswarm.api.result import Result
 from jaxswarm.engine.ledger import Status, sample_counts
 from jaxswarm.engine.programs import precision
+from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.objective import Source
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.scoring import Scorer, scorer
+from jaxswarm.studies.scoring import Scorer, scorer, source_of
 
 _SAMPLES = 128  # Of the best value so far, as in `minimize`.
 
@@ -100,14 +101,21 @@ class _Meter:
                 self.records[self.nfev] = value
         self._end_if_due()
 
+    @property
+    def _finished(self) -> bool:
+        return self.nfev == self.max_evals or self.best <= (0, self.target)
+
     def _end_if_due(self) -> None:
-        if self.nfev == self.max_evals or self.best <= (0, self.target):
+        if self._finished:
             raise _Finished
 
     def drive(self, outside: Outside) -> None:
         bounds = np.c_[self.space.box.low, self.space.box.high].astype(float)
-        with suppress(_Finished):
+        try:
             outside.run(self, bounds, self.max_evals, self.seed, **outside.settings)
+        except (_Finished, Exception, BaseExceptionGroup):
+            if not self._finished:  # Compiled optimisers and pools turn our signal into an error of their own.
+                raise
         if not self.nfev:
             raise ValueError(f"{outside.name} returned without calling the fun that it was given, so it has no result.")
 
@@ -142,7 +150,6 @@ class _Meter:
 def solve(
     outside: Outside,
     problem: Problem,
-    noisy: bool,
     max_evals: int,
     trials: range,
     seed: int,
@@ -150,18 +157,28 @@ def solve(
     target: float | None,
     milestones: np.ndarray,
 ) -> Result:
-    """Run trials one after another, and give what `minimize` would."""
+    """Run trials one after another, and give what `minimize` would. An error carries those that ended as `result`."""
     space, counts = Space(problem.space, dtype), np.unique(sample_counts(1, max_evals, _SAMPLES))
-    results = []
+    source, results = source_of(problem, space), []
     with precision(space.dtype):
-        score = scorer(problem, space, noisy)
-        for trial in trials:
-            own_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
-            meter = _Meter(score, space, max_evals, -np.inf if target is None else target, own_seed)
-            meter.drive(outside)
-            results.append(meter.result(counts, milestones))
+        score = scorer(source)
+        try:
+            for trial in trials:
+                own_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
+                meter = _Meter(score, space, max_evals, -np.inf if target is None else target, own_seed)
+                meter.drive(outside)
+                results.append(meter.result(counts, milestones))
+        except BaseException as error:
+            error.result = _stacked(results, source) if results else None  # type: ignore[attr-defined]
+            raise
+    return _stacked(results, source)
+
+
+def _stacked(results: list[Result], source: Source | HostObjective) -> Result:
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
-    return replace(stacked, x=space.decode(stacked.x))
+    error = source.first_error if isinstance(source, HostObjective) else None
+    notes = () if error is None else (f"Some points raised, the first with {error!r}.",)
+    return replace(stacked, x=source.space.decode(stacked.x), _notes=notes)
 
 
 def rehearse(outside: Outside, space: Space, max_evals: int) -> None:

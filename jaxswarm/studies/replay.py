@@ -7,9 +7,10 @@ import jaxswarm
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.entries import Entries, gather
-from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemRecord, method_differences, problem_differences
+from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemRecord
 from jaxswarm.studies.outside import ADAPTERS
-from jaxswarm.studies.records import method_record, problem_record
+from jaxswarm.studies.recognition import method_changes, problem_changes, revision_change
+from jaxswarm.studies.records import method_record, problem_record, subject_of
 from jaxswarm.studies.store import Cell, Part
 from jaxswarm.studies.trials import Pairing
 
@@ -30,9 +31,9 @@ def replay(
         method = known.methods[ours.label] if known else _stored_method(ours)
     if problem is None:
         problem = known.problems[theirs.key] if known else _stored_problem(theirs)
-    given = gather({ours.label: method}, [problem])
+    given = gather({ours.label: method}, [problem], theirs.noisy)
     method, (problem,) = given.methods[ours.label], given.problems.values()
-    _check_unchanged(manifest, cell, method, problem)
+    _check_unchanged(manifest, cell, method, problem, part)
     pairing, trial = Pairing(cell, ours.label, method, problem, theirs, manifest.settings), int(row["trial"])
     return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
 
@@ -49,13 +50,15 @@ def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tupl
     )
 
 
-def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem) -> None:
+def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem, part: Part) -> None:
     ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    probed = problem_record(problem, theirs.max_evals, theirs.seed, manifest.settings)
-    reasons = [
-        *method_differences(ours, method_record(ours.label, method)),
-        *problem_differences(theirs, probed, manifest.settings.dtype),
-    ]
+    subject, now = subject_of(problem, manifest.settings.dtype), method_record(ours.label, method)
+    asked = dataclasses.replace(
+        problem_record(problem, subject, theirs.max_evals, theirs.seed), gradients=theirs.gradients
+    )
+    reasons = [*method_changes(ours, now, method), *problem_changes(theirs, asked, problem, subject, [part])]
+    if not reasons and ours.identity.revised(now.identity):
+        raise ValueError(f"This would not repeat the stored trial: {revision_change(ours, now.identity.revisions)}.")
     if reasons:
         raise ValueError(
             f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."

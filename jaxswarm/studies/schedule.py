@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from collections.abc import Callable
 
 from jaxswarm.engine.devices import workers
@@ -59,10 +60,10 @@ def _fill(store: Store, pairing: Pairing, spans: list[range], size: int, advance
     for span in spans:
         while span:
             block, span = span[:size], span[size:]
-            table, notes = pairing.run(block)
-            store.write(pairing.cell, block, table, notes)
+            start = time.perf_counter()
+            pairing.run(block, store.write)
             advance(len(block))
-            if notes["seconds_per_trial"] * size < _BLOCK_SECONDS:
+            if (time.perf_counter() - start) / len(block) * size < _BLOCK_SECONDS:
                 size = min(4 * size, _LARGEST_BLOCK)
 
 

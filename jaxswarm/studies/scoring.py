@@ -23,9 +23,14 @@ def on_host(problem: Problem) -> bool:
     return runs_on_host(problem.fun, as_constraints(problem.constraints))
 
 
-def scorer(problem: Problem, space: Space, noisy: bool) -> Scorer:
-    """Call this, and what it returns, in the precision scope of `space`."""
-    raw = _raw_scorer(problem, space, noisy)
+def source_of(problem: Problem, space: Space) -> Source | HostObjective:
+    kind = HostObjective if on_host(problem) else Source
+    return kind(problem.fun, space, as_arguments(problem.args), (), as_constraints(problem.constraints), problem.noisy)
+
+
+def scorer(source: Source | HostObjective) -> Scorer:
+    """Call this, and what it returns, in the precision scope of the source's space."""
+    raw = _host_scorer(source) if isinstance(source, HostObjective) else _traced_scorer(source)
 
     def score(points: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, violations = raw(points, keys)
@@ -50,13 +55,10 @@ def _host_scorer(host: HostObjective) -> Callable[..., tuple[Any, Any]]:
     return score
 
 
-def _raw_scorer(problem: Problem, space: Space, noisy: bool) -> Callable[..., tuple[Any, Any]]:
-    constraints, args = as_constraints(problem.constraints), as_arguments(problem.args)
-    if is_benchmark(problem.fun) and not constraints:  # These take NumPy rows, which spares a compile.
-        return lambda points, keys: (problem.fun(space.decode(points)), None)
-    if on_host(problem):
-        return _host_scorer(HostObjective(problem.fun, space, args, (), constraints, noisy))
-    objective = Source(problem.fun, space, args, (), constraints, noisy).objective()
+def _traced_scorer(source: Source) -> Callable[..., tuple[Any, Any]]:
+    if is_benchmark(source.fun) and not source.constraints and not source.noisy:
+        return lambda points, keys: (source.fun(source.space.decode(points)), None)  # NumPy rows spare a compile.
+    objective = source.objective()
 
     @jax.jit
     def traced(points: Any, keys: Any) -> tuple[Any, Any]:

@@ -12,6 +12,9 @@ from scipy import stats
 PROBLEM = ["function", "dim"]
 CONFIDENCE = 0.95
 _MOST_EXACT = 8  # SciPy's test is exact for a sample this small, unless there are ties.
+# The relative difference that rounding can make in an objective's value.
+ROUNDING = {"float64": 2.0**-43, "float32": 2.0**-20}
+_RESIDUE_BITS = 10
 _TEST_COLUMNS = [*PROBLEM, "method", "other", "effect", "p"]
 
 
@@ -95,17 +98,48 @@ def _successes(rows: pd.DataFrame) -> dict[str, float]:
     return dict(zip(names, [successes / len(rows), *rate_interval(successes, len(rows)), ert], strict=True))
 
 
-def _samples(rows: pd.DataFrame, floor: float) -> dict[str, np.ndarray]:
-    """Each method's errors, with those under the floor made equal. Without an optimum there is no floor."""
-    errors = rows["error"].mask((rows["error"].abs() <= floor) & rows["optimum"].notna(), 0)
-    return {method: sample.to_numpy() for method, sample in errors.groupby(rows["method"], sort=False)}
+def _samples(rows: pd.DataFrame, floor: float, dtype: str) -> dict[str, np.ndarray]:
+    """Each method's errors, with those that tie made equal. Without an optimum there is no floor."""
+    errors, optima = rows["error"].to_numpy(float), rows["optimum"].to_numpy(float)
+    if np.isnan(optima).any():
+        errors = np.where(_is_residue(errors, ROUNDING[dtype]), 0, errors)
+    else:
+        errors = _floored(errors, floor)
+    origin = np.nan_to_num(np.abs(optima)).max()
+    tied = pd.Series(_merged(errors, origin, ROUNDING[dtype]), rows.index)
+    return {method: sample.to_numpy() for method, sample in tied.groupby(rows["method"], sort=False)}
 
 
-def pairwise_tests(frame: pd.DataFrame, floor: float, alpha: float, baseline: str | None = None) -> pd.DataFrame:
+def _floored(errors: np.ndarray, floor: float) -> np.ndarray:
+    """A printed optimum may lie above the true one. The floor then lies on the lowest value that was found, too."""
+    errors = np.where(np.abs(errors) <= floor, 0, errors)
+    lowest = min(errors.min(), 0)
+    return np.where(errors <= lowest + floor, lowest, errors)
+
+
+def _is_residue(values: np.ndarray, rounding: float) -> np.ndarray:
+    """What terms that cancel leave of a zero is tiny and has few bits, unlike a value that is small in earnest."""
+    tiny = np.abs(values) <= 8 * rounding
+    return tiny & (np.frexp(np.where(tiny, values, 0))[0] * 2**_RESIDUE_BITS % 1 == 0)
+
+
+def _merged(errors: np.ndarray, origin: float, rounding: float) -> np.ndarray:
+    """Give each group of errors that differ by rounding its lowest. No group is wider than rounding."""
+    values, places = np.unique(errors, return_inverse=True)
+    slack = rounding * (origin + np.abs(values))
+    for at in np.flatnonzero(values[1:] <= (values + slack)[:-1]):
+        if values[at + 1] <= values[at] + slack[at]:
+            values[at + 1] = values[at]
+    return values[places]
+
+
+def pairwise_tests(
+    frame: pd.DataFrame, floor: float, alpha: float, baseline: str | None = None, dtype: str = "float64"
+) -> pd.DataFrame:
     """Test each pair of methods on each problem, or each method against a baseline."""
     found = []
     for problem, rows in frame.groupby(PROBLEM, sort=False):
-        samples = _samples(rows, floor)
+        samples = _samples(rows, floor, dtype)
         names = list(samples)
         for place, method in enumerate(names):
             others = names[place + 1 :] if baseline is None else [name for name in names if name == baseline != method]
@@ -126,10 +160,10 @@ def tally(tests: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return both[by].assign(**counts).groupby(by, sort=False).sum().reset_index()
 
 
-def friedman_ranks(frame: pd.DataFrame, floor: float) -> pd.DataFrame:
+def friedman_ranks(frame: pd.DataFrame, floor: float, dtype: str = "float64") -> pd.DataFrame:
     """Rank the methods' medians on each problem that all of them have run, and average the ranks."""
     medians = [
-        {method: quantiles(sample, 0.5).item() for method, sample in _samples(rows, floor).items()}
+        {method: quantiles(sample, 0.5).item() for method, sample in _samples(rows, floor, dtype).items()}
         for _, rows in frame.groupby(PROBLEM, sort=False)
     ]
     ranks = pd.DataFrame(medians).dropna().rank(axis="columns")

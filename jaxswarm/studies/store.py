@@ -20,9 +20,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest, differences
+from jaxswarm.studies.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest
 
 Cell = tuple[int, int]  # Indices of a method and a problem in the manifest.
 
@@ -39,7 +40,11 @@ class Part(NamedTuple):
 
     def read(self, columns: list[str]) -> pa.Table:
         with self._opened() as file:
-            return file.read(columns, use_threads=False).slice(self.trials.start - self.first, len(self.trials))
+            return (
+                file.read(columns, use_threads=False)
+                .select(columns)
+                .slice(self.trials.start - self.first, len(self.trials))
+            )
 
     def matrix(self, column: str) -> np.ndarray:
         """A column that holds a list for each trial, as (trials, entries)."""
@@ -54,8 +59,10 @@ class Part(NamedTuple):
     def _opened(self) -> Iterator[pq.ParquetFile]:
         try:
             with pq.ParquetFile(self.path, page_checksum_verification=True) as file:
+                if file.metadata.num_rows < self.trials.stop - self.first:
+                    raise ValueError("it lacks trials that its name promises")
                 yield file
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
             raise ValueError(
                 f"{self.path} cannot be read ({error}). Delete it and run the study again, which recomputes its trials."
             ) from error
@@ -70,26 +77,24 @@ class Store:
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], manifest: Manifest) -> "Store":
-        """Start a study in the folder, or open the one that is there if it is the same study."""
+        """Start a study in the folder, or open the one that is there, whichever study that is."""
+        return cls._claiming(folder, manifest.to_json().encode())
+
+    @classmethod
+    def _claiming(cls, folder: str | os.PathLike[str], manifest: bytes) -> "Store":
         path = Path(folder).expanduser() / "manifest.json"
         if not path.exists():
-            _claim(path, manifest.to_json().encode())
-        store = cls(folder)
-        # Through JSON, so that a tuple equals the list that it was stored as.
-        if reasons := list(differences(store.manifest, Manifest.from_dict(json.loads(manifest.to_json())))):
-            raise ValueError(
-                f"{folder} holds a study with other settings: {'; '.join(reasons[:5])}. Nothing was changed. "
-                "Repeat its settings to resume or extend it, or choose another folder."
-            )
-        return store
+            _claim(path, manifest)
+        return cls(folder)
 
     def record_run(self, trials: int, environment: Environment) -> None:
         data = json.dumps(asdict(environment), indent=2).encode()
-        self._add(self.folder / "runs" / f"{trials}-{zlib.crc32(data):08x}.json", data)
+        path = self.folder / "runs" / f"{trials}-{zlib.crc32(data):08x}.json"
+        if not path.exists() or path.read_bytes() != data:
+            write_atomically(path, data)
 
     def runs(self) -> list[tuple[int, Environment]]:
-        found = self._list("runs", _RUN_NAME)
-        return [(int(name[1]), Environment(**json.loads(path.read_bytes()))) for path, name in found]
+        return [(int(name[1]), _read_run(path)) for path, name in self._list("runs", _RUN_NAME)]
 
     def write(self, cell: Cell, trials: range, table: pa.Table, notes: dict) -> None:
         sink = pa.BufferOutputStream()
@@ -116,9 +121,9 @@ class Store:
 
     def copy_to(self, folder: str | os.PathLike[str]) -> "Store":
         """Add this study's files to a folder that is new or holds the same study."""
-        copy = Store.create(folder, self.manifest)
+        copy = Store._claiming(folder, self._claimed)
         if copy.manifest != self.manifest:  # Parts go by their place in the manifest.
-            raise FileExistsError(f"{folder} holds another run of this study. Choose a new folder.")
+            raise FileExistsError(f"{folder} holds another study, or another run of this one. Choose a new folder.")
         for name, content in self.files().items():
             self._add(copy.folder / name, content)
         return copy
@@ -176,6 +181,13 @@ def _link(path: Path, manifest: bytes) -> None:
     draft.unlink(missing_ok=True)
 
 
+def _read_run(path: Path) -> Environment:
+    try:
+        return TypeAdapter(Environment).validate_json(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged. Delete it: it holds no trials, only the versions of one call.") from error
+
+
 def _read_manifest(path: Path) -> Manifest:
     if not path.is_file():
         raise FileNotFoundError(f"{path.parent} is not a study: it has no {path.name}. Give the folder passed as out.")
@@ -185,7 +197,7 @@ def _read_manifest(path: Path) -> Manifest:
             raise ValueError(f"Its format is {found['format']!r}.")
         if found["version"] <= FORMAT_VERSION:
             return Manifest.from_dict(found)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is damaged, or is not a study's manifest. Choose another folder.") from error
     raise ValueError(
         f"{path} has format {found['version']}, and this release reads {FORMAT_VERSION}. Upgrade jaxswarm."

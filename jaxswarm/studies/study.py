@@ -13,6 +13,7 @@ from rich.console import Console
 from jaxswarm.engine.files import write_atomically
 from jaxswarm.studies import coco, layouts, statistics, tables
 from jaxswarm.studies.manifest import Environment
+from jaxswarm.studies.recognition import current_revisions, revision_change
 from jaxswarm.studies.store import Store
 from jaxswarm.studies.views import Views
 
@@ -72,8 +73,27 @@ class Study(Views):
     def _summary(self) -> pd.DataFrame:
         summary = statistics.summarise(self.frame)
         keys = zip(summary["method"], summary["function"], summary["dim"], strict=True)
-        seconds = [sum(p.notes()["seconds_per_trial"] * len(p.trials) for p in self._parts_of(*key)) for key in keys]
-        return summary.assign(seconds=seconds)
+        notes = [[(part.notes(), len(part.trials)) for part in self._parts_of(*key)] for key in keys]
+        return summary.assign(
+            seconds=[sum(note["seconds_per_trial"] * trials for note, trials in cell) for cell in notes],
+            n_failed=self.frame.groupby(["method", *statistics.PROBLEM], sort=False)["n_failed"].sum().to_numpy(),
+            raised=[next((note["raised"] for note, _ in cell if "raised" in note), "") for cell in notes],
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader of the results must know: exceptions in an objective, and methods that were revised since."""
+        found = []
+        for (function, dim), rows in self._summary.query("raised != ''").groupby(statistics.PROBLEM, sort=False):
+            failed = f"{rows['n_failed'].sum():,} points of {layouts.problem_title(function, dim)} failed."
+            found.append(f"{failed} {rows['raised'].iloc[0]}")
+        return found + [f"{change}." for change in self._revision_changes.values()]
+
+    @property
+    def _revision_changes(self) -> dict[str, str]:
+        """By the label of each method that this release runs in another way."""
+        changes = {record.label: revision_change(record, current_revisions(record)) for record in self.manifest.methods}
+        return {label: change for label, change in changes.items() if change}
 
     def tests(self, baseline: str | None = None, *, alpha: float = ALPHA, floor: float | None = None) -> pd.DataFrame:
         """Mann-Whitney tests on each problem, with Holm's correction over all rows.
@@ -89,7 +109,7 @@ class Study(Views):
             raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}.")
         key = (self._tie_floor if floor is None else floor, alpha, baseline)
         if key not in self._tests:
-            self._tests[key] = statistics.pairwise_tests(self.frame, *key)
+            self._tests[key] = statistics.pairwise_tests(self.frame, *key, self.manifest.settings.dtype)
         return self._tests[key].copy()
 
     def wins(self, baseline: str | None = None) -> pd.DataFrame:
@@ -99,7 +119,7 @@ class Study(Views):
 
     def ranks(self) -> pd.DataFrame:
         """Mean ranks over the problems, best first, with Friedman's p and each method's wins, ties and losses."""
-        ranks = statistics.friedman_ranks(self.frame, self._tie_floor)
+        ranks = statistics.friedman_ranks(self.frame, self._tie_floor, self.manifest.settings.dtype)
         counts = statistics.tally(self.tests(), ["method"]).set_index("method").reindex(ranks["method"], fill_value=0)
         return ranks.join(counts.astype(int), on="method").reset_index(drop=True)
 
@@ -165,7 +185,7 @@ class Study(Views):
         if len(self.tests()):
             ties = f"; errors up to {self._tie_floor:g} tie" if any(known) else ""
             notes.append(f"W/T/L: wins, ties and losses in rank tests (Holm, 5%{ties}).")
-        return " ".join(notes)
+        return " ".join([*notes, *self.warnings])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A temporary folder would not outlive this object, so its files travel with it."""

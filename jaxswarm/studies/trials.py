@@ -1,21 +1,26 @@
 """Run trials of one method on one problem, and turn them into rows."""
 
+import itertools
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from jaxswarm.api.finish import NoGradientError
 from jaxswarm.api.minimize import minimize
+from jaxswarm.api.plan import resolve_method
 from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Request, set_up
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision
 from jaxswarm.engine.tiles import CompiledDriver
 from jaxswarm.problems.constraints import as_constraints
-from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.reach import is_ours
 from jaxswarm.problems.space import Space
 from jaxswarm.studies import outside
 from jaxswarm.studies.curves import CURVE_TRIALS
@@ -23,6 +28,9 @@ from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord, Settings
 from jaxswarm.studies.scoring import on_host
 from jaxswarm.studies.store import Cell
+
+_LONGEST_NOTE = 300
+_ENDED = (Status.TARGET, Status.PATIENCE, Status.CONVERGED)
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Pairing:
         if isinstance(self.method, outside.Outside):
             outside.rehearse(self.method, Space(problem.space, dtype), self.record.max_evals)
             return 1
+        self._require_allowed_gradients()
         given, known = self._arguments(range(trials)), {field.name for field in fields(Request)}
         given.update(fun=problem.fun, space=problem.space, on_host=self.on_host, dtype=dtype)
         with precision(dtype):
@@ -64,12 +73,46 @@ class Pairing:
                 list(CompiledDriver(search).programs())  # Tracing finds the mistakes in a new method.
         return search.tile
 
-    def run(self, trials: range) -> tuple[pa.Table, dict[str, Any]]:
-        """A row for each trial, and what holds for all of them."""
+    def _require_allowed_gradients(self) -> None:
+        by_method = getattr(resolve_method(self.method), "uses_gradient", False)
+        if not self.record.gradients and (by_method or self.settings.options.get("polish") is not None):
+            asker = self.label if by_method else f"polish={self.settings.options['polish']!r}"
+            raise ValueError(
+                f"{asker} needs gradients, which the rules of {self.record.name} forbid. "
+                "Leave it out, or allow them with dataclasses.replace(problem, gradients=True)."
+            )
+
+    def run(self, trials: range, write: Callable[[Cell, range, pa.Table, dict[str, Any]], None]) -> None:
+        """Write a row for each trial, and what holds for all of them. After an error, write those that had ended."""
         start = time.perf_counter()
-        result = self.solve(trials)
-        notes = {"seconds_per_trial": (time.perf_counter() - start) / len(trials), "tile": result.tile}
-        return self._rows(trials, result), notes | {"history_nfev": result.history_nfev.tolist()}
+
+        def keep(kept: range, result: Result) -> None:
+            notes = self._notes(result) | {"seconds_per_trial": (time.perf_counter() - start) / len(kept)}
+            write(self.cell, kept, self._rows(kept, result), notes)
+
+        try:
+            result = self.solve(trials)
+        except BaseException as error:
+            so_far = getattr(error, "result", None)
+            if isinstance(so_far, Result) and not isinstance(error, NoGradientError) and (count := self._ended(so_far)):
+                keep(trials[:count], so_far[:count])
+            raise
+        keep(trials, result)
+
+    def _ended(self, so_far: Result) -> int:
+        """How many of the first trials need nothing more."""
+        ended = (so_far.nfev >= self.record.max_evals) | np.isin(so_far.status, _ENDED)
+        return len(list(itertools.takewhile(bool, np.atleast_1d(ended))))
+
+    def _notes(self, result: Result) -> dict[str, Any]:
+        notes = {"tile": result.tile, "history_nfev": result.history_nfev.tolist()}
+        if raised := [note for note in result._notes if "raised" in note]:
+            notes["raised"] = " ".join(raised[0].split())[:_LONGEST_NOTE]
+        if on_host(self.problem) and not self.record.noisy and np.isfinite((best := result.best()).fun):
+            with suppress(ValueError):  # Options of a Choice that cannot be compared have no coordinates.
+                point = Space(self.problem.space, self.settings.dtype).encode(best.x)[0]
+                notes["best"] = {"point": point.tolist(), "scores": [float(best.fun), float(best.violation)]}
+        return notes
 
     def solve(self, trials: range, **options: Any) -> Result:
         arguments = self._arguments(trials)
@@ -78,23 +121,29 @@ class Pairing:
         if unknown := options.keys() - {"tile"}:
             raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")
         used = ("max_evals", "trials", "seed", "dtype", "target", "milestones")
-        return outside.solve(self.method, self.problem, self.settings.noisy, *(arguments[name] for name in used))
+        return outside.solve(self.method, self.problem, *(arguments[name] for name in used))
 
     def _arguments(self, trials: range) -> dict[str, Any]:
         settings = self.settings
-        return settings.options | {
-            "method": self.method,
-            "args": self.problem.args,
-            "constraints": as_constraints(self.problem.constraints),
-            "max_evals": self.record.max_evals,
-            "trials": trials,
-            "seed": self.record.seed,
-            "dtype": settings.dtype,
-            "tile": settings.tile,
-            "progress": False,
-            "target": None if settings.target is None else self.origin + settings.target,
-            "milestones": self.origin + np.r_[TARGETS, settings.threshold],
-        }
+        rules = {} if self.record.gradients else {"polish": None}
+        return (
+            settings.options
+            | rules
+            | {
+                "noisy": self.record.noisy,
+                "method": self.method,
+                "args": self.problem.args,
+                "constraints": as_constraints(self.problem.constraints),
+                "max_evals": self.record.max_evals,
+                "trials": trials,
+                "seed": self.record.seed,
+                "dtype": settings.dtype,
+                "tile": settings.tile,
+                "progress": False,
+                "target": None if settings.target is None else self.origin + settings.target,
+                "milestones": self.origin + np.r_[TARGETS, settings.threshold],
+            }
+        )
 
     def _rows(self, trials: range, result: Result) -> pa.Table:
         record, count = self.record, len(trials)

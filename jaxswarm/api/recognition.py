@@ -1,0 +1,147 @@
+"""What a checkpoint records of its search, and the check that a later call asks for the same one."""
+
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
+from jaxswarm import __version__
+from jaxswarm.api.methods import MethodIdentity, auto_identity, method_identity
+from jaxswarm.api.setup import Setup
+from jaxswarm.core.protocol import as_method, describe
+from jaxswarm.core.pytree import with_dtype
+from jaxswarm.engine.checkpoint import Saved
+from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.fingerprint import digest
+from jaxswarm.problems.format_1 import code_changed, code_digest, data_digest
+from jaxswarm.problems.identity import Identity, Scored, Subject
+from jaxswarm.problems.reach import altered
+
+_MOST_REASONS = 5
+
+
+def manifest_of(setup: Setup) -> dict[str, Any]:
+    """Call this, and the checks below, in the precision scope of the search."""
+    search, source = setup.search, setup.source
+    job, rules = search.job, search.job.rules
+    settings = {
+        "dtype": str(setup.space.dtype),
+        "max_evals": int(rules.max_evals),
+        "seed": int(job.seed.first) << 32 | int(job.seed.second),
+        "trials": search.count,
+        "trial indices": digest(search.indices),
+        "x0": data_digest(job.guesses),
+        "target": describe(rules.target),
+        "patience": describe(rules.patience),
+        "noisy": source.noisy,
+        "external": isinstance(source, HostObjective),
+        "history": data_digest(rules.grid),
+        "milestones": data_digest(rules.milestones),
+        "diagnostics": describe(setup.diagnostics),
+    }
+    return {
+        "jaxswarm": __version__,
+        "jax": jax.__version__,
+        "settings": settings,
+        "methods": {role: asdict(method) for role, method in _methods(setup).items()},
+        "objective": asdict(setup.subject.identity),
+    }
+
+
+def require_same(saved: Saved, setup: Setup) -> None:
+    """Refuse a checkpoint of another space, settings or method, but not one of another revision of the method."""
+    _refuse(saved, "another problem", _frame_changes(saved, setup.subject))
+    settings = manifest_of(setup)["settings"]
+    saved.require({name: settings[name] for name in ("dtype", "noisy", "external")})  # These shape the method.
+    for role, (then, now) in _method_pairs(saved, setup).items():
+        reasons = then.other_settings(now) or ([] if then.revised(now) else then.edits(now))
+        _refuse(saved, f"another {role}", [f"its {reason}" for reason in reasons])
+    saved.require(settings)
+    if (old := saved.manifest.get("format 1")) and not is_revised(saved, setup):
+        method = None if isinstance(setup.method, str) else _prepared(setup.method, setup)
+        if code_changed(old["method code"], code_digest(method, with_data=True)):
+            _refuse(saved, "another method", ["its code changed"])
+
+
+def require_same_objective(saved: Saved, setup: Setup, best: Scored | None = None) -> None:
+    """Refuse a checkpoint of another objective or other constraints. `best` is what `scored` gives."""
+    best = None if setup.source.noisy else best
+    if old := saved.manifest.get("format 1"):
+        reasons = _changes_since_format_1(old, setup.subject, best)
+    else:
+        reasons = setup.subject.changes(_parsed(saved, Identity, saved.manifest.get("objective")), best)
+    _refuse(saved, "another objective", reasons)
+
+
+def is_revised(saved: Saved, setup: Setup) -> bool:
+    """Whether the method or the polish has another revision than the one whose state was saved."""
+    return any(then.revised(now) for then, now in _method_pairs(saved, setup).values())
+
+
+def scored(point: Any, value: Any, violation: Any) -> Scored | None:
+    """The first trial's best point, in the coordinates of the box, or None if it has none yet."""
+    scores = np.array([[value, 0 if violation is None else violation]], float)
+    return (np.asarray(point)[None], scores) if np.isfinite(scores).all() else None
+
+
+def _methods(setup: Setup) -> dict[str, MethodIdentity]:
+    if isinstance(setup.method, str):
+        objective = setup.search.job.objective
+        gradients = objective is not None and objective.with_gradient is not None and not setup.source.noisy
+        method = auto_identity(rng=setup.rng or "hash", gradients=gradients)
+    else:
+        method = method_identity(as_method(setup.method), _prepared(setup.method, setup))
+    if setup.polish is None:
+        return {"method": method, "polish": MethodIdentity({"class": None})}
+    return {"method": method, "polish": method_identity(setup.polish, with_dtype(setup.polish, setup.space.dtype))}
+
+
+def _prepared(method: Any, setup: Setup) -> Any:
+    return with_dtype(as_method(method).prepared(setup.space.dim), setup.space.dtype)
+
+
+def _method_pairs(saved: Saved, setup: Setup) -> dict[str, tuple[MethodIdentity, MethodIdentity]]:
+    stored = _parsed(saved, dict[str, MethodIdentity], saved.manifest.get("methods"))
+    return {role: (stored[role], now) for role, now in _methods(setup).items() if role in stored}
+
+
+def _parsed(saved: Saved, kind: Any, stored: Any) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(stored)
+    except ValidationError as error:
+        raise saved.refusal("is damaged: its manifest is incomplete") from error
+
+
+def _refuse(saved: Saved, what: str, reasons: list[str]) -> None:
+    if reasons:
+        raise saved.refusal(f"was made with {what}: {'; '.join(reasons[:_MOST_REASONS])}")
+
+
+def _frame_changes(saved: Saved, subject: Subject) -> list[str]:
+    if not (old := saved.manifest.get("format 1")):
+        return subject.frame_changes(_parsed(saved, Identity, saved.manifest.get("objective")))
+    source, slots = subject.source, subject.space.slots
+    digests = {
+        "space": data_digest([(s.name, s.shape, s.low, s.high, s.log, s.whole, s.options) for s in slots]),
+        "constraints": data_digest([constraint.limits() for constraint in source.constraints]),
+        "args": data_digest(source.args),
+        "trial_args": data_digest(source.trial_args if isinstance(source, HostObjective) else source.data),
+    }
+    return [f"its {name} changed" for name in altered(old, digests)]
+
+
+def _changes_since_format_1(old: dict[str, Any], subject: Subject, best: Scored | None) -> list[str]:
+    """That format holds the scores of fixed points for a traced objective, and digests of a host objective."""
+    source, probes = subject.source, None
+    if not isinstance(source, HostObjective):
+        values, *violations = old["objective"]
+        scores = np.c_[values, violations[0] if violations else np.zeros(len(values))]
+        probes = subject.fixed_points(len(values)), np.where(np.isfinite(scores).all(1, keepdims=True), scores, np.inf)
+    same = subject.still_gives(probes, None if subject.built_in else best)
+    if same is None and isinstance(source, HostObjective):
+        functions = (source.function, *(constraint.fun for constraint in source.constraints))
+        changed = code_changed(old["objective"][1], code_digest(functions, with_data=True))
+        return ["its code, or data that it reads, changed"] if changed else []
+    return ["it gives other values at points that it scored before"] if same is False else []

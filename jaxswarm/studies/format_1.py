@@ -1,0 +1,56 @@
+"""Recognise the methods and problems of a study of format 1, by the digests and values that it holds."""
+
+import hashlib
+import json
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.problems.benchmarks import is_benchmark
+from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.fingerprint import digest
+from jaxswarm.problems.format_1 import code_changed, code_digest
+from jaxswarm.problems.identity import Scored, Subject
+from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.space import Space
+from jaxswarm.studies.outside import Outside
+
+
+def method_changes(old: dict[str, Any], method: Any) -> list[str]:
+    now = code_digest(method.run) if isinstance(method, Outside) else code_digest(resolve_method(method), True)
+    return ["code changed"] if code_changed(old["code"], now) else []
+
+
+def problem_changes(old: dict[str, Any], problem: Problem, subject: Subject, best: Scored | None) -> list[str]:
+    space = Space(problem.space, np.float64) if is_benchmark(problem.fun) else subject.space
+    names = [slot.name for slot in space.slots]
+    if old["space"] != _digest([names, *map(_plain, space.limits), _plain(space.box.discrete)]):
+        return ["the space changed"]
+    if old["args"] != _digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]):
+        return ["args changed"]
+    if code_changed(old["code"], code_digest(problem.fun)):
+        return ["its code changed"]
+    probes = _probes(old["probes"], space, 4 if isinstance(subject.source, HostObjective) else 32)
+    return (
+        ["it gives other values at points that it scored before"] if subject.still_gives(probes, best) is False else []
+    )
+
+
+def _probes(stored: list[float | None], space: Space, count: int) -> Scored | None:
+    """The values come first, and then the violations unless all were zero."""
+    if not stored:
+        return None
+    points = np.random.RandomState(0).uniform(space.box.low, space.box.high, (count, space.dim))
+    return points, np.array([stored[:count], stored[count:] or [0] * count], float).T
+
+
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray | np.generic | jax.Array) and leaf.dtype != object:
+        return digest(leaf)
+    return leaf if isinstance(leaf, int | float | str) else type(leaf).__name__
+
+
+def _digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain).encode()).hexdigest()[:16]
