@@ -16,7 +16,7 @@ from jaxswarm.engine.checkpoint import Saved
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.fingerprint import digest
 from jaxswarm.problems.format_1 import code_changed, code_digest, data_digest
-from jaxswarm.problems.identity import Identity, Scored, Subject
+from jaxswarm.problems.identity import OTHER_VALUES, Identity, Scored, Subject
 from jaxswarm.problems.reach import altered
 
 _MOST_REASONS = 5
@@ -144,4 +144,4 @@ def _changes_since_format_1(old: dict[str, Any], subject: Subject, best: Scored 
         functions = (source.function, *(constraint.fun for constraint in source.constraints))
         changed = code_changed(old["objective"][1], code_digest(functions, with_data=True))
         return ["its code, or data that it reads, changed"] if changed else []
-    return ["it gives other values at points that it scored before"] if same is False else []
+    return [OTHER_VALUES] if same is False else []

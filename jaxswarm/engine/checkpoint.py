@@ -115,7 +115,9 @@ def _methods_of_format_1(stages: list[dict[str, Any]]) -> dict[str, dict[str, An
     """The method and polish that were asked for. The stages of "auto" do not tell whether a polish was named."""
     searches = [stage["method"] for stage in stages if not stage["finishing"]]
     first = searches[0]
-    endless = first["class"] == "CMA" and first["patience"] > 1e29  # The one stage of "auto" under noise.
+    endless = (
+        first["class"] == "CMA" and (first.get("restart_patience") or 0) > 1e29
+    )  # The one stage of "auto" under noise.
     if len(searches) > 1 or endless:
         return {"method": {"class": "auto", "rng": first["rng"], "gradients": searches[-1]["class"] == "Hopping"}}
     return {"method": first, "polish": stages[-1]["method"] if stages[-1]["finishing"] else {"class": None}}

@@ -20,6 +20,7 @@ from jaxswarm.problems.fingerprint import calls_back, digest, lasting_digest, te
 from jaxswarm.problems.objective import Objective, Source
 from jaxswarm.problems.reach import Reach, altered, reach_of
 
+OTHER_VALUES = "it gives other values at points that it scored before"
 _PROBES = 16
 _REPEATS = 3  # Scorings of one point that must agree for an objective to count as free of noise.
 _NUDGE = {"float64": 1e-7, "float32": 1e-4}  # A relative move of a point that outweighs any rounding of its value.
@@ -82,7 +83,7 @@ class Subject:
         if same is None:  # Files may be the objective's own output, so they count only where values cannot tell.
             files = self._not_its_own(altered(then.reach.files, now.reach.files))
             return [f"the file or folder {name} changed" for name in files]
-        return [] if same else ["it gives other values at points that it scored before"]
+        return [] if same else [OTHER_VALUES]
 
     def frame_changes(self, then: Identity) -> list[str]:
         now = self.identity.frame

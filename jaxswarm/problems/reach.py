@@ -172,6 +172,8 @@ def _contents(name: str, item: Any) -> Named:
         yield name, (item.func, item.args, item.keywords)
     elif inspect.ismethod(item):
         yield name, (item.__func__, item.__self__)
+    elif inspect.isbuiltin(item) and isinstance(item.__self__, Mapping | list | np.ndarray):
+        yield name, item.__self__
     elif isinstance(item, property):
         yield name, item.fget
     elif isinstance(item, functools.cached_property):

@@ -8,14 +8,16 @@ import jax
 import numpy as np
 
 from jaxswarm.api.plan import resolve_method
+from jaxswarm.engine.programs import precision
 from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.fingerprint import digest
 from jaxswarm.problems.format_1 import code_changed, code_digest
-from jaxswarm.problems.identity import Scored, Subject
+from jaxswarm.problems.identity import OTHER_VALUES, Scored, Subject
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
 from jaxswarm.studies.outside import Outside
+from jaxswarm.studies.records import subject_of
 
 
 def method_changes(old: dict[str, Any], method: Any) -> list[str]:
@@ -24,7 +26,8 @@ def method_changes(old: dict[str, Any], method: Any) -> list[str]:
 
 
 def problem_changes(old: dict[str, Any], problem: Problem, subject: Subject, best: Scored | None) -> list[str]:
-    space = Space(problem.space, np.float64) if is_benchmark(problem.fun) else subject.space
+    subject = subject_of(problem, "float64") if is_benchmark(problem.fun) else subject
+    space = subject.space
     names = [slot.name for slot in space.slots]
     if old["space"] != _digest([names, *map(_plain, space.limits), _plain(space.box.discrete)]):
         return ["the space changed"]
@@ -33,9 +36,9 @@ def problem_changes(old: dict[str, Any], problem: Problem, subject: Subject, bes
     if code_changed(old["code"], code_digest(problem.fun)):
         return ["its code changed"]
     probes = _probes(old["probes"], space, 4 if isinstance(subject.source, HostObjective) else 32)
-    return (
-        ["it gives other values at points that it scored before"] if subject.still_gives(probes, best) is False else []
-    )
+    with precision(space.dtype):
+        same = subject.still_gives(probes, best)
+    return [OTHER_VALUES] if same is False else []
 
 
 def _probes(stored: list[float | None], space: Space, count: int) -> Scored | None:

@@ -93,16 +93,18 @@ class Pairing:
         try:
             result = self.solve(trials)
         except BaseException as error:
-            so_far = getattr(error, "result", None)
-            if isinstance(so_far, Result) and not isinstance(error, NoGradientError) and (count := self._ended(so_far)):
+            so_far: Any = getattr(error, "result", None)
+            if not isinstance(error, NoGradientError) and (count := self._ended(so_far)):
                 keep(trials[:count], so_far[:count])
             raise
         keep(trials, result)
 
-    def _ended(self, so_far: Result) -> int:
-        """How many of the first trials need nothing more."""
+    def _ended(self, so_far: Any) -> int:
+        """How many of the first trials need nothing more, if an error carried a result."""
+        if not isinstance(so_far, Result) or np.ndim(so_far.fun) != 1:
+            return 0
         ended = (so_far.nfev >= self.record.max_evals) | np.isin(so_far.status, _ENDED)
-        return len(list(itertools.takewhile(bool, np.atleast_1d(ended))))
+        return len(list(itertools.takewhile(bool, ended)))
 
     def _notes(self, result: Result) -> dict[str, Any]:
         notes = {"tile": result.tile, "history_nfev": result.history_nfev.tolist()}

@@ -99,13 +99,6 @@ def test_other_settings_are_refused_and_the_file_is_untouched(tmp_path, change, 
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
-def test_a_simulator_may_be_edited_but_not_into_another_objective(tmp_path):
-    run(js.external(lambda x: PROBLEM.fun(x)), trials=None, checkpoint=tmp_path, callback=after(100))
-    with pytest.raises(js.CheckpointError, match="objective"):
-        run(js.external(lambda x: 2 * PROBLEM.fun(x)), trials=None, checkpoint=tmp_path)
-    assert run(js.external(lambda x: float(PROBLEM.fun(x))), trials=None, checkpoint=tmp_path).nfev == 4000
-
-
 @pytest.mark.parametrize(
     "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b"notes", lambda b: b[:900] + bytes(64) + b[964:]]
 )

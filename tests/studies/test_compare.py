@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import jaxswarm as js
+from jaxswarm.api import auto
 from jaxswarm.studies import statistics
 from jaxswarm.studies.records import method_record
 from jaxswarm.studies.schedule import share_of
@@ -107,9 +108,9 @@ def test_a_users_method_on_a_users_problem_keeps_infeasible_trials(tmp_path):
         js.Study.load(tmp_path).replay(0)
 
 
-def test_auto_is_recorded_by_its_release_and_has_no_settings_to_sweep():
+def test_auto_is_recorded_by_its_revision_and_has_no_settings_to_sweep():
     record = method_record("auto", "auto")
-    assert (record.name, record.settings["release"]) == ("auto", js.__version__)
+    assert (record.name, record.identity.revisions) == ("auto", {"auto": auto.REVISION})
     with pytest.raises(ValueError, match="no settings to sweep"):
         js.grid("auto", inertia=[1])
 

@@ -96,3 +96,32 @@ def test_many_tests_of_equal_methods_rarely_find_anything():
     tests = [statistics.pairwise_tests(frame, 1e-8, 0.05) for frame in frames]
     assert np.mean([(t["p"] < 0.05).any() for t in tests]) > 0.15
     assert np.mean([(t["outcome"] != "tie").any() for t in tests]) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("value", "gap", "optimum", "dtype", "outcome"),
+    [
+        (3.0, 4e-14, np.nan, "float64", "tie"),
+        (3.0, 4e-11, np.nan, "float64", "win"),
+        (-12569.5, 4e-12, np.nan, "float64", "tie"),
+        (0.0, 2.0**-49, np.nan, "float64", "tie"),
+        (1e-20, 1e-20, np.nan, "float64", "win"),
+        (0.0, 1.0, np.nan, "float64", "win"),
+        (0.39788736, 2e-16, 0.397887, "float64", "tie"),
+        (-3.32236801, 1e-10, -3.32, "float64", "tie"),
+        (-3.32236801, 1e-4, -3.32, "float64", "win"),
+        (3.0, 5e-7, np.nan, "float32", "tie"),
+        (3.0, 1e-4, np.nan, "float32", "win"),
+    ],
+)
+def test_values_that_differ_by_rounding_tie(value, gap, optimum, dtype, outcome):
+    error = value - np.nan_to_num(optimum)
+    frame = frame_of({"a": [error] * 9, "b": [error + gap] * 9}, optimum=optimum)
+    assert statistics.pairwise_tests(frame, 1e-8, 0.05, dtype=dtype)["outcome"].tolist() == [outcome]
+    assert statistics.friedman_ranks(frame, 1e-8, dtype)["mean_rank"].min() == (1.5 if outcome == "tie" else 1)
+
+
+def test_small_steps_do_not_add_up_to_a_tie():
+    values = 1 + 1e-7 * np.arange(2000)
+    frame = frame_of({"a": values[:1000], "b": values[1000:]}, optimum=np.nan)
+    assert statistics.pairwise_tests(frame, 1e-8, 0.05, dtype="float32")["outcome"].tolist() == ["win"]

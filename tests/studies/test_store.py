@@ -84,8 +84,8 @@ def test_a_study_killed_and_run_again_equals_an_unbroken_one(small, tmp_path):
         ({"tile": 2}, "tile"),
         ({"methods": ["pso"]}, "the methods are"),
         ({"methods": {"calm": js.PSO(particles=10, social=1.0), "wild": "pso"}}, "calm's social"),
-        ({"problems": [replace(SPHERE, fun=RASTRIGIN.fun), RASTRIGIN]}, "sphere gives other values"),
-        ({"problems": [replace(SPHERE, space=[(-1, 1)] * 2), RASTRIGIN]}, "sphere has another space"),
+        ({"problems": [replace(SPHERE, fun=RASTRIGIN.fun), RASTRIGIN]}, "in sphere, fun"),
+        ({"problems": [replace(SPHERE, space=[(-1, 1)] * 2), RASTRIGIN]}, "in sphere, the space of x changed"),
     ],
 )
 def test_other_settings_are_refused_and_change_nothing(small, study, tmp_path, change, message):
