@@ -63,7 +63,7 @@ def auto_identity(**settings: Any) -> MethodIdentity:
 
 def flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Settings by their paths, such as "method.inertia"."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.items():
         flat |= flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value}
     return flat

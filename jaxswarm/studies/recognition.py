@@ -72,7 +72,7 @@ def revision_change(record: MethodRecord, revisions: dict[str, int]) -> str | No
 def current_revisions(record: MethodRecord) -> dict[str, int]:
     """Of those classes in a stored method that are the library's."""
     names = [name for path, name in flattened(record.settings).items() if path.rpartition(".")[2] == "class"]
-    own = [name for name in names if name in jaxswarm.__all__ and name not in record.identity.reach.data]
+    own = [name for name in names if name in dir(jaxswarm) and name not in record.identity.reach.data]
     found = {name: getattr(getattr(jaxswarm, name), "revision", 1) for name in own}
     return found | ({"auto": auto.REVISION} if "auto" in names else {})
 

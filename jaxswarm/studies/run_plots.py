@@ -105,7 +105,7 @@ def _draw_landscape(ax: Axes, problem: Problem) -> None:
     if not on_host(problem):
         points = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)
         with jax.enable_x64(True):
-            values, violations = scorer(problem, space, False)(points, np.zeros((len(points), 2), np.uint32))
+            values, violations = scorer(source_of(problem, space))(points, np.zeros((len(points), 2), np.uint32))
         shares = np.ma.masked_where(violations > 0, np.searchsorted(np.sort(values), values) / len(values))
         ax.contourf(first, second, np.sqrt(shares).reshape(len(second), -1), levels=14, cmap="Blues_r", alpha=0.75)
     if problem.x_optimum is not None:
