@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.scoring import on_host, scorer
+from jaxswarm.studies.scoring import on_host, scorer, source_of
 from jaxswarm.studies.style import COLOURS, finish, literal, one_or_all, panels
 
 _WIDE_RANGE = 1e3  # A positive series that spans more than this is drawn on a log scale.

@@ -1,11 +1,14 @@
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 
 import jaxswarm as js
+from jaxswarm.cli.failures import reported
 
 SMALL = "--method pso --dim 2 --particles 10 --trials 4 --max-evals 600"
 OWN = """
@@ -201,3 +204,16 @@ def test_a_real_process_keeps_stdout_clean_and_caches_its_programs(start, tmp_pa
     assert outcome.rows[0]["best"] < 1e-3
     assert set(outcome.err.splitlines()) == {"loaded", "traced", "child", "from C", "at exit"}
     assert any((user_cache / "jaxswarm").iterdir())
+
+
+def test_an_error_without_a_folder_keeps_the_finished_trials_in_a_new_one(tmp_path, monkeypatch, capsys):
+    def breaks(fun, bounds, max_evals, seed):
+        if fun(bounds[:, 0]) and len(bounds) == 3:
+            raise OSError("out of licences")
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(typer.Exit), reported(debug=False):
+        js.compare(js.Outside("rival", breaks), [js.benchmarks.get("sphere", dim) for dim in (2, 3)], trials=2)
+    (folder,) = tmp_path.glob("jaxswarm-study-*")
+    assert f"out of licences The finished trials are kept in {folder}" in capsys.readouterr().err
+    assert js.Study.load(folder).frame["dim"].tolist() == [2, 2]
