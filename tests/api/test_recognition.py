@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,6 @@ def test_format_1_is_recognised(name):
     [
         ("de", {"fun": lambda x: calls.ripples(x) + 1e-3}, "other values"),
         ("plain", {"fun": lambda x: 1.01 * calls.ripples(x)}, "other values"),
-        ("host", {"fun": js.external(lambda x: 2 * calls.simulator(x))}, "its code"),
         ("de", {"space": [(-5, 6)] * 4}, "space"),
         ("constrained", {"constraints": js.Constraint(lambda x: x[0], high=1)}, "other values"),
         ("polished", {"polish": None}, "polish"),
@@ -56,6 +56,12 @@ def test_format_1_is_recognised(name):
 def test_format_1_is_refused_for_another_search(name, change, named):
     with pytest.raises(js.CheckpointError, match=named):
         check_old(name, **change)
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="Format 1 holds the bytecode of the Python that made it.")
+def test_an_old_simulator_without_a_best_point_is_judged_by_its_code():
+    with pytest.raises(js.CheckpointError, match="its code"):
+        check_old("host", fun=js.external(lambda x: 2 * calls.simulator(x)))
 
 
 def test_an_old_simulator_is_judged_by_its_best_point(tmp_path):
