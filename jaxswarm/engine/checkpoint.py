@@ -13,9 +13,11 @@ import jax
 import numpy as np
 
 from jaxswarm.engine.files import remove_drafts, write_atomically
+from jaxswarm.engine.job import Layout
+from jaxswarm.engine.migrations import MIGRATIONS
 from jaxswarm.problems.fingerprint import is_key
 
-FORMAT = 1
+FORMAT = 2
 _FILE = "checkpoint.npz"
 
 
@@ -28,6 +30,7 @@ class Saved:
     path: Path
     manifest: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    layout: Layout
 
     def names(self, prefix: str) -> list[str]:
         return [name.removeprefix(prefix) for name in self.arrays if name.startswith(prefix)]
@@ -96,9 +99,14 @@ def load(path: Path) -> Saved | None:
         version = manifest["format"]
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, KeyError, RuntimeError) as error:
         raise _refusal(path, f"is damaged ({error})") from error
-    if version != FORMAT:
+    if version != FORMAT and version not in MIGRATIONS:
         raise _refusal(path, f"has format {version}, but this jaxswarm reads format {FORMAT}. Upgrade jaxswarm")
-    return Saved(path, manifest, arrays)
+    try:
+        for older in range(version, FORMAT):
+            manifest, arrays = MIGRATIONS[older](manifest, arrays)
+        return Saved(path, manifest, arrays, Layout(**manifest["layout"]))
+    except (LookupError, TypeError) as error:
+        raise _refusal(path, f"is damaged ({error!r})") from error
 
 
 def _refusal(path: Path, reason: str) -> CheckpointError:

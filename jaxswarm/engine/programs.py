@@ -14,8 +14,8 @@ import numpy as np
 from jaxswarm.core.backend import BACKENDS, Backend, backend_of
 from jaxswarm.core.fusion import run_on
 from jaxswarm.problems.fingerprint import fingerprint
-from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.reach import is_ours
 
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
