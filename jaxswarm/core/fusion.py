@@ -1,4 +1,4 @@
-"""Barriers that keep XLA from fusing work into a CPU's loops where it would be repeated, or would stop them vectorising.
+"""Barriers that keep XLA from fusing work into loops that would repeat it, or would then not vectorise.
 
 They are placed by rule in the trace of a whole search, so methods and objectives need none of their own.
 """

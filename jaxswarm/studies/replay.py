@@ -88,7 +88,7 @@ def _rebuilt(described: Any, label: str) -> Any:
 
 
 def _stored_problem(record: ProblemRecord) -> Problem:
-    if record.name.removesuffix("-rotated") not in benchmarks.CLASSIC + benchmarks.BBOB:
+    if not benchmarks.is_benchmark_name(record.name):
         raise _not_stored("problem", record.name)
     return benchmarks.get(record.name, record.dim, record.instance)
 
