@@ -22,9 +22,15 @@ from .engine.ledger import Status as Status
 from .gradients.hybrid import Hybrid as Hybrid
 from .methods.aio.method import AIO as AIO
 from .methods.annealed.method import AnnealedPSO as AnnealedPSO
+from .methods.clpso import CLPSO as CLPSO
 from .methods.cma.method import CMA as CMA
 from .methods.de import DE as DE
+from .methods.gwo import GWO as GWO
 from .methods.pso import PSO as PSO
+from .methods.shade.lshade import JSO as JSO
+from .methods.shade.lshade import LSHADE as LSHADE
+from .methods.shade.lsrtde import LSRTDE as LSRTDE
+from .methods.spso import SPSO2011 as SPSO2011
 from .problems.constraints import Constraint as Constraint
 from .problems.external import external as external
 from .problems.problem import Problem as Problem

@@ -38,6 +38,11 @@ def coefficient(default: Any, low: float = -math.inf, high: float = math.inf, sh
     return dataclasses.field(default=default, metadata={"range": (low, high), "shapes": shapes})
 
 
+def fixed(default: float, low: float, high: float) -> Any:
+    """A number that fixes array shapes, and so cannot be traced."""
+    return dataclasses.field(default=default, metadata={"static": True, "range": (low, high), "shapes": ((),)})
+
+
 @dataclass_transform(frozen_default=True)
 def pytree(cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass and register it with JAX.
@@ -125,7 +130,7 @@ def _with_whole_coefficients(settings: Any) -> Any:
     changes = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        if "range" in field.metadata and value is not None:
+        if "range" in field.metadata and value is not None and not field.metadata.get("static"):
             changes[field.name] = (jnp if is_traced(value) else np).asarray(value, float)
         elif dataclasses.is_dataclass(value) and not field.metadata.get("static"):
             changes[field.name] = _with_whole_coefficients(value)

@@ -53,6 +53,9 @@ class Draws:
     def uniform(self, name, *shape, dtype=np.float64):
         return np.asarray(self.random.uniform(name, shape, dtype))
 
+    def normal(self, name, *shape):
+        return np.asarray(self.random.normal(name, shape, np.float64))
+
     def index(self, name, count, *shape):
         return np.asarray(self.random.index(name, shape, count))
 
@@ -79,3 +82,10 @@ def ring_best(values, particle, reach):
 
 def same(fast, plain):
     np.testing.assert_allclose(fast, plain, rtol=1e-7, atol=1e-9)
+
+
+def batches(method, budget, iterations):
+    """The live points of each iteration of a method that has one turn."""
+    ask = jax.jit(method.prepared(DIM).ask)
+    asked = (jax.device_get(ask(state, 0)) for state in states(method, budget, iterations))
+    return [points[live] for points, live in asked]

@@ -1,18 +1,22 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxswarm as js
-from jaxswarm.methods.cma.gaussian import Gaussian, adapt, rates_for
+from jaxswarm.methods.cma.gaussian import Gaussian, Sums, adapt, rates_for
 from jaxswarm.methods.cma.walls import fold, unfold
+from tests.methods import plain
 
 
 def test_the_root_follows_the_textbook_update_of_the_covariance(x64):
     dim, count, random = 12, 14, np.random.default_rng(0)
     rates = jax.tree.map(lambda column: column[0], rates_for([count], dim, False, np.float64))
-    root, z, w = random.normal(size=(dim, dim)), random.normal(size=(dim, count)), rates.weights
-    after = adapt(Gaussian(np.zeros(dim), root, np.zeros(dim), np.zeros(dim)), z, w, rates, np.ones(dim))
+    root, z, w = random.normal(size=(dim, dim)), random.normal(size=(dim, count)), rates.weights(np.arange(count))
+    sums = Sums.of(z, root @ z, w, diagonal=False)
+    after, _ = adapt(Gaussian(np.zeros(dim), root, np.zeros(dim), np.zeros(dim)), sums, rates, np.ones(dim), (0, np.inf))
 
     y, before = root @ z, root @ root.T
     np.testing.assert_allclose(after.mean, y[:, :7] @ w[:7])
@@ -25,6 +29,35 @@ def test_the_root_follows_the_textbook_update_of_the_covariance(x64):
     found = after.root @ after.root.T / growth**2 - before
     second_order = change @ np.linalg.solve(before, change) / 4  # What updating the root adds.
     np.testing.assert_allclose(found, change + second_order, atol=1e-3)
+
+
+def test_a_generation_in_batches_equals_the_same_generation_at_once(x64):
+    method = js.CMA(particles=5).prepared(plain.DIM)
+    state = replace(plain.states(method, 1000, 1)[0], restarts=np.int32(2))  # Four batches make a generation.
+    step = jax.jit(lambda state: js.step(method, state, lambda rows: plain.objective(rows, jnp)))
+    start, z, live = state.gaussian, [], []
+    for batch in range(8):
+        z.append(state.random.fork(batch).coarse_normal("samples", (plain.DIM, 5), np.float64))
+        live.append(bool(method.ask(state, 0)[1].all()))
+        state = step(state)
+    assert live == [True] * 4 + [False] * 4 and method.between_generations(state)
+
+    z, rates = np.hstack(z[:4]), jax.tree.map(np.squeeze, rates_for([20], plain.DIM, False, np.float64))
+    values = plain.objective(fold(start.mean[:, None] + plain.WIDTH[:, None] * (start.root @ z), state.box.columns).T)
+    sums = Sums.of(z, start.root @ z, rates.weights(np.argsort(np.argsort(values))), diagonal=False)
+    jax.tree.map(plain.same, state.gaussian, adapt(start, sums, rates, plain.WIDTH, (0, 0.5))[0])
+    plain.same(state.progress.median.value, np.sort(values)[10])
+
+
+def test_the_objective_rests_while_a_large_generation_is_learnt():
+    calls = []
+
+    def objective(x):
+        jax.debug.callback(lambda x: calls.append(None), x)
+        return x @ x
+
+    r = js.minimize(objective, [(-5, 5)] * 2, method="cma", max_evals=3000, diagnostics=["population"])
+    assert r.diagnostics["population"][-1] >= 24 and r.nfev == len(calls) == 3000
 
 
 def test_the_fold_stays_inside_and_is_the_identity_away_from_the_walls(x64):

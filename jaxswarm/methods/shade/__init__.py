@@ -1,0 +1,1 @@
+"""The L-SHADE family: differential evolution that adapts to its successes, with a population that shrinks."""

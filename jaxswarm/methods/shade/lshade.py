@@ -1,0 +1,226 @@
+"""L-SHADE, and jSO as its changes to L-SHADE."""
+
+import math
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxswarm.core.backend import if_needed
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import clamp, computed_once, take
+from jaxswarm.core.pytree import coefficient, fixed, option, pytree, select, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Scores
+from jaxswarm.methods.flight import survey
+from jaxswarm.methods.shade.parts import FEWEST, Generation, Shrinking, Successes, crossed, other_than, written
+
+_SPREAD = 0.1  # Of F and CR about their means.
+
+
+@pytree
+class Roster:
+    """All that changes between generations. Members are numbered by rank."""
+
+    rows: Array  # Where each member is in the pool.
+    scores: Scores
+    spare: Array  # The first row of the part of the pool that the survivors go to.
+    archived: Array
+    generation: Generation
+    successes: Successes
+
+
+@pytree
+class State:
+    pool: Array  # Room for two generations, then the archive. No point moves when members are ranked or dropped.
+    survivors: Scores
+    roster: Roster
+    box: Box
+    random: Random
+
+    @property
+    def generation(self) -> Generation:
+        return self.roster.generation
+
+
+@pytree
+class LSHADE(Shrinking):
+    """Tanabe and Fukunaga's L-SHADE: current-to-pbest/1/bin with an archive, and F and CR from past successes.
+
+    Attributes:
+        particles: The first population size. None means 18 for each dimension.
+        best_share: p, the share of the members from which pbest is drawn.
+        archive_rate: The size of the archive over that of the population. It fixes shapes, so it cannot be traced.
+        memories: H, how many means of F and CR are kept.
+        batch_size: How many children are scored at once.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(None, low=FEWEST)
+    best_share: Any = coefficient(0.11, low=0, high=1)
+    archive_rate: float = fixed(2.6, low=0, high=10)
+    memories: int = size(6)
+    batch_size: int = size(32)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = True
+    _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.5, "crossover": 0.5}
+    _KEPT: ClassVar[float] = 0  # The share of a memory's old value that outlasts an update.
+
+    def first_size(self, dim: int) -> int:
+        return 18 * dim
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        spare = 2 * self._room + int(self.archive_rate * self.particles) - self.particles
+        scores = scores.map(lambda array: jnp.pad(array, (0, self._room - self.particles), constant_values=jnp.inf))
+        order, generation = scores.order(), Generation.first(self.particles, budget)
+        successes = Successes.of(self.memories, points.dtype, **self._FIRST_MEANS)
+        roster = Roster(order, scores.take(order), jnp.int32(self._room), jnp.int32(0), generation, successes)
+        return State(jnp.pad(points, ((0, spare), (0, 0))), scores, roster, box, Random.of(key, self.rng))
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        roster, random, count = state.roster, state.random, state.generation.size
+        own, live = state.generation.members(self.batch)
+        plus = other_than(random, "plus", count, own)
+        minus = other_than(random, "minus", count + roster.archived, own, plus)
+        parents, best, plus, minus = (self._points(state, each) for each in (own, self._best(state, own), plus, minus))
+        mutation, crossover = self._parameters(state)
+        steps = (self._pull(state) * mutation)[:, None] * (best - parents) + mutation[:, None] * (plus - minus)
+        children, _ = state.box.travel(parents, jnp.where(crossed(random, crossover, state.box.dim), steps, 0))
+        return computed_once(children), live
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        roster, done = state.roster, state.generation.done
+        own, _ = state.generation.members(self.batch)
+        parents, before = computed_once(self._points(state, own)), roster.scores.take(own)
+        kept = before.beats(scores) | scores.failed  # A child that ties takes its parent's place.
+        pool = lax.dynamic_update_slice_in_dim(
+            state.pool, jnp.where(kept[:, None], parents, points), roster.spare + done, 0
+        )
+        survivors = state.survivors.map(
+            lambda all, new: lax.dynamic_update_slice_in_dim(all, new, done, 0), before.where(kept, scores)
+        )
+        pool, archived = self._archive(state, pool, parents, scores.beats(before))
+        mutation, crossover = self._parameters(state)
+        successes = roster.successes.told(scores, before, mutation=mutation, crossover=crossover)
+        generation = replace(state.generation, done=done + self.batch)
+        roster = replace(roster, archived=archived, generation=generation, successes=successes)
+        return State(pool, survivors, roster, state.box, state.random.next())
+
+    def move(self, state: State) -> State:
+        over, roster = state.generation.over, state.roster
+        roster = if_needed(over, lambda: select(over, self._next_generation(state), roster), lambda: roster)
+        return replace(state, roster=roster)
+
+    def _next_generation(self, state: State) -> Roster:
+        roster = state.roster
+        scores = state.survivors.only(jnp.arange(self._room, dtype=jnp.int32) < state.generation.size)
+        order, generation = scores.order(), state.generation.following(self.particles, _half_up)
+        archived = jnp.minimum(roster.archived, self._archive_size(generation))
+        successes = roster.successes.updated(self.memories, self._KEPT)
+        return Roster(
+            roster.spare + order, scores.take(order), self._room - roster.spare, archived, generation, successes
+        )
+
+    def _archive(self, state: State, pool: Array, parents: Array, beaten: Array) -> tuple[Array, Array]:
+        """Parents that were beaten fill the archive, and then take random places in it."""
+        most = self._archive_size(state.generation)
+        places = state.roster.archived + jnp.cumsum(beaten, dtype=jnp.int32) - 1
+        archived = jnp.minimum(places[-1] + 1, most)
+        places = jnp.where(places < most, places, state.random.index("evicted", beaten.shape, most))
+        return written(pool, 2 * self._room + places, parents, beaten & (most > 0)), archived
+
+    def _means(self, state: State, slots: Array) -> tuple[Array, Array]:
+        memories = state.roster.successes.memories
+        return take(memories["mutation"].means, slots), take(memories["crossover"].means, slots)
+
+    def _parameters(self, state: State) -> tuple[Array, Array]:
+        """F is Cauchy, given that it is positive, and CR is normal. Both are at most 1."""
+        random, shape, dtype = state.random, (self.batch,), state.pool.dtype
+        mutation, crossover = self._means(state, random.index("memory", shape, self.memories))
+        lowest = jnp.arctan(-mutation / _SPREAD)
+        angle = lowest + random.uniform("mutation", shape, jnp.float32).astype(dtype) * (math.pi / 2 - lowest)
+        rate = jnp.where(crossover < 0, 0, crossover + _SPREAD * random.normal("crossover", shape, dtype))
+        return jnp.minimum(jnp.abs(mutation + _SPREAD * jnp.tan(angle)), 1), clamp(rate, 0, 1)
+
+    def _best(self, state: State, own: Array) -> Array:
+        return state.random.index("best", own.shape, _leading(self.best_share, state.generation))
+
+    def _pull(self, state: State) -> Any:
+        """The factor on F in the step towards pbest."""
+        return 1
+
+    def _points(self, state: State, numbers: Array) -> Array:
+        """Numbers past the population's are those of the archive."""
+        count = state.generation.size
+        own = take(state.roster.rows, jnp.minimum(numbers, count - 1))
+        return take(state.pool, jnp.where(numbers < count, own, 2 * self._room + numbers - count))
+
+    def _archive_size(self, generation: Generation) -> Array:
+        most = int(self.archive_rate * self.particles)
+        return jnp.minimum((jnp.float32(self.archive_rate) * generation.size + 1e-3).astype(jnp.int32), most)
+
+    @property
+    def _room(self) -> int:
+        """For a generation, in whole batches."""
+        return math.ceil(self.particles / self.batch) * self.batch
+
+    def population(self, state: State) -> tuple[Array, Scores]:
+        numbers = jnp.arange(self.particles, dtype=jnp.int32) % state.generation.size
+        return self._points(state, numbers), state.roster.scores.take(numbers)
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        means = {name: memory.means for name, memory in state.roster.successes.memories.items()}
+        return survey(self.population(state)[0].T, state.box) | means | {"population": state.generation.size}
+
+
+@pytree
+class JSO(LSHADE):
+    """Brest, Maučec and Bošković's jSO: L-SHADE with limits on F and CR that loosen as the budget is spent.
+
+    Attributes:
+        particles: The first population size. None means 25 sqrt(D) ln(D), and at least 18.
+        best_share: p at first. It falls to half of that.
+        archive_rate: The size of the archive over that of the population.
+        memories: H. The last always holds 0.9.
+    """
+
+    best_share: Any = coefficient(0.25, low=0, high=1)
+    archive_rate: float = fixed(1.0, low=0, high=10)
+    memories: int = size(5)
+
+    stays_inside = True
+    _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.3, "crossover": 0.8}
+    _KEPT: ClassVar[float] = 0.5
+
+    def first_size(self, dim: int) -> int:
+        return max(round(25 * math.sqrt(dim) * math.log(dim)), 18)
+
+    def _means(self, state: State, slots: Array) -> tuple[Array, Array]:
+        mutation, crossover = LSHADE._means(self, state, slots)
+        last = slots == self.memories - 1
+        return jnp.where(last, 0.9, mutation), jnp.where(last, 0.9, crossover)
+
+    def _parameters(self, state: State) -> tuple[Array, Array]:
+        (mutation, crossover), t = LSHADE._parameters(self, state), state.generation.progress
+        least = jnp.where(t < 0.25, 0.7, jnp.where(t < 0.5, 0.6, 0))
+        return jnp.minimum(mutation, jnp.where(t < 0.6, 0.7, 1)), jnp.maximum(crossover, least)
+
+    def _best(self, state: State, own: Array) -> Array:
+        """In the first half, a member is not its own pbest."""
+        t = state.generation.progress
+        count = _leading(self.best_share * (1 - t / 2), state.generation)
+        return other_than(state.random, "best", count, jnp.where(t < 0.5, own, count))
+
+    def _pull(self, state: State) -> Any:
+        t = state.generation.progress
+        return jnp.where(t < 0.2, 0.7, jnp.where(t < 0.4, 0.8, 1.2))
+
+
+def _leading(share: Any, generation: Generation) -> Array:
+    return jnp.maximum(_half_up(share * generation.size).astype(jnp.int32), 2)
+
+
+def _half_up(number: Array) -> Array:
+    return jnp.floor(number + 0.5)

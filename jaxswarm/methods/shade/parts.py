@@ -1,0 +1,142 @@
+"""What the family shares. Arrays hold one member in each row, since whole members are gathered and replaced."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import checked, pytree, select
+from jaxswarm.core.random import Random
+from jaxswarm.core.scores import Scores
+
+FEWEST = 4  # The population at the end of the budget.
+
+
+@pytree
+class Generation:
+    """A generation is worked through in batches of one size, so its cost follows the members that are left."""
+
+    size: Array
+    done: Array  # How many members have had their child.
+    spent: Array  # The evaluations before this generation, the first population's included.
+    budget: Array
+
+    @staticmethod
+    def first(size: int, budget: Array) -> "Generation":
+        return Generation(jnp.int32(size), jnp.int32(0), jnp.int32(size), jnp.asarray(budget, jnp.int32) + size)
+
+    @property
+    def progress(self) -> Array:
+        """t, the share of the budget that is spent."""
+        return jnp.minimum(self.spent.astype(jnp.float32) / self.budget, 1)
+
+    @property
+    def over(self) -> Array:
+        return self.done >= self.size
+
+    def members(self, batch: int) -> tuple[Array, Array]:
+        """The numbers of the next batch's members, and which of them exist."""
+        numbers = self.done + jnp.arange(batch, dtype=jnp.int32)
+        return jnp.minimum(numbers, self.size - 1), numbers < self.size
+
+    def following(self, first_size: int, rounding: Any) -> "Generation":
+        """The next one, whose size falls linearly with the evaluations."""
+        after = replace(self, done=jnp.int32(0), spent=self.spent + self.size)
+        return replace(after, size=rounding(first_size - (first_size - FEWEST) * after.progress).astype(jnp.int32))
+
+
+@pytree
+class Memory:
+    """Means for one parameter, and the sums over this generation's successes that give the next."""
+
+    means: Array
+    squares: Array
+    total: Array
+
+    @staticmethod
+    def of(count: int, mean: float, dtype: Any) -> "Memory":
+        return Memory(jnp.full(count, mean, dtype), jnp.zeros((), dtype), jnp.zeros((), dtype))
+
+    def told(self, values: Array, gains: Array) -> "Memory":
+        return Memory(self.means, self.squares + (gains * values**2).sum(), self.total + (gains * values).sum())
+
+    def updated(self, slot: Array, kept: float) -> "Memory":
+        """Put the weighted Lehmer mean in a slot, which keeps a share of its old value. All zeros give -1."""
+        mean = jnp.where(self.total > 0, self.squares / self.total, -1)
+        written = (jnp.arange(len(self.means)) == slot) & jnp.isfinite(mean)
+        means = jnp.where(written, kept * self.means + (1 - kept) * mean, self.means)
+        return Memory(means, jnp.zeros_like(self.squares), jnp.zeros_like(self.total))
+
+
+@pytree
+class Successes:
+    """A memory for each parameter that adapts, by name, and the slot that is written next."""
+
+    memories: dict[str, Memory]
+    slot: Array
+    any: Array  # Whether this generation has had a success.
+
+    @staticmethod
+    def of(count: int, dtype: Any, **means: float) -> "Successes":
+        memories = {name: Memory.of(count, mean, dtype) for name, mean in means.items()}
+        return Successes(memories, jnp.int32(0), jnp.zeros((), bool))
+
+    def told(self, children: Scores, parents: Scores, **values: Array) -> "Successes":
+        gains = gain(children, parents)
+        memories = {name: memory.told(values[name], gains) for name, memory in self.memories.items()}
+        return Successes(memories, self.slot, self.any | (gains > 0).any())
+
+    def updated(self, count: int, kept: float) -> "Successes":
+        memories = {name: memory.updated(self.slot, kept) for name, memory in self.memories.items()}
+        return select(self.any, Successes(memories, (self.slot + 1) % count, ~self.any), self)
+
+
+class Shrinking(Method):
+    """A method whose generations shrink from `particles` members to four, and are scored `batch_size` at a time."""
+
+    particles: int
+    batch_size: int
+
+    @property
+    def batch(self) -> int:
+        return min(self.batch_size, self.particles)
+
+    def first_size(self, dim: int) -> int:
+        raise NotImplementedError
+
+    def prepared(self, dim: int) -> Self:
+        method = checked(self)
+        return replace(method, particles=method.particles or self.first_size(dim))
+
+    def between_generations(self, state: Any) -> Array:
+        return state.generation.done == 0
+
+
+def gain(children: Scores, parents: Scores) -> Array:
+    """By how much each child beats its parent: in violation if that differs, and else in value."""
+    gains = parents.value - children.value
+    if parents.violation is not None and children.violation is not None:
+        gains = jnp.where(parents.violation == children.violation, gains, parents.violation - children.violation)
+    return jnp.where(children.beats(parents) & jnp.isfinite(gains), gains, 0)
+
+
+def crossed(random: Random, rates: Array, dim: int) -> Array:
+    """Binomial crossover: the coordinates that come from the mutant, of which there is always one."""
+    sure = random.index("sure coordinate", rates.shape, dim)[:, None] == jnp.arange(dim, dtype=jnp.int32)
+    return sure | (random.uniform("crossed", (len(rates), dim), jnp.float32) < rates.astype(jnp.float32)[:, None])
+
+
+def other_than(random: Random, name: str, count: Array, *taken: Array) -> Array:
+    """A number below `count` for each row, which skips one or two that differ. One that is not below it is ignored."""
+    drawn = random.index(name, taken[0].shape, count - sum((each < count).astype(jnp.int32) for each in taken))
+    for each in taken if len(taken) == 1 else (jnp.minimum(*taken), jnp.maximum(*taken)):
+        drawn += drawn >= each
+    return drawn
+
+
+def written(array: Array, rows: Array, values: Array, chosen: Array) -> Array:
+    """Set the chosen rows. Of two for one place the later wins, as it would in a loop, on a GPU too."""
+    later = jnp.triu(chosen & (rows[:, None] == rows), 1).any(1)
+    return array.at[jnp.where(chosen & ~later, rows, len(array))].set(values, mode="drop")
