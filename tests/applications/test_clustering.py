@@ -7,7 +7,6 @@ from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from jaxswarm.applications.clustering.descent import Rows, descend
-from jaxswarm.applications.clustering.estimator import _iterate
 from jaxswarm.applications.padding import padded
 from jaxswarm.sklearn import SwarmKMeans
 
@@ -83,13 +82,11 @@ def test_fewer_distinct_rows_than_clusters():
     assert model.cluster_centers_.shape == (3, 2)
 
 
-def test_small_data_shares_one_program_and_jax_is_left_as_it_was():
-    precision = jax.config.jax_enable_x64
-    SwarmKMeans(3).fit(IRIS)
-    programs = _iterate._cache_size()
-    SwarmKMeans(11).fit(np.random.default_rng(0).normal(size=(77, 9)).astype(np.float32))
-    assert _iterate._cache_size() == programs
-    assert jax.config.jax_enable_x64 == precision
+def test_patience_and_max_iter_end_the_search():
+    X = np.repeat([0.0, 10, 20], 5)[:, None] + np.linspace(0, 1, 15)[:, None]  # The first descent finds the best.
+    assert SwarmKMeans(3, patience=7, random_state=0).fit(X).n_iter_ == 8
+    assert SwarmKMeans(3, patience=7, max_iter=10**12, random_state=0).fit(X).n_iter_ == 8
+    assert [SwarmKMeans(3, max_iter=most, random_state=0).fit(X).n_iter_ for most in (1, 5)] == [1, 5]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from scipy import stats
 from sklearn.decomposition import PCA
 
 from jaxswarm.applications.projection import indices
+from jaxswarm.applications.projection.method import distinct
 from jaxswarm.sklearn import ProjectionPursuit
 
 
@@ -77,6 +78,27 @@ def test_a_count_is_maximised_to_the_last_row():
     model = ProjectionPursuit(1, index=lambda z: np.sum(abs(z) < 0.03), center=False, random_state=0).fit(X)
     assert abs(model.components_[0] @ normal) > 0.999
     assert model.index_values_[0] >= np.sum(abs(X @ normal) < 0.03)
+
+
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_starts_that_lie_apart_come_first_and_failures_last(xp):
+    angles, values = np.array([0, 0.1, np.pi, 1, 2, 1.1]), np.array([1, 0, 2, 4, np.inf, 3])
+    points = np.column_stack([np.cos(angles), np.sin(angles)])
+    assert list(distinct(xp.asarray(points), xp.asarray(values), 6, xp)) == [1, 5, 0, 2, 3, 4]
+
+
+def test_rounds_have_fewer_flocks_and_an_error_in_the_index_is_raised():
+    batches = []
+
+    def index(z):
+        batches.append(len(z))
+        if batches.count(32) == 2:
+            raise ZeroDivisionError
+        return z.var(1)
+
+    with pytest.raises(ZeroDivisionError):
+        ProjectionPursuit(1, index=index, vectorized=True, iterations=2).fit(planted(0, 3)[0])
+    assert batches[-6:] == [256, 256, 64, 64, 32, 32]
 
 
 def test_a_supervised_index_keeps_its_sign():

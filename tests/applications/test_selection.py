@@ -2,8 +2,12 @@ import itertools
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.decomposition import PCA
 from sklearn.dummy import DummyRegressor
@@ -15,10 +19,12 @@ from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from jaxswarm.applications.selection.linear import linear_scorer
-from jaxswarm.applications.selection.search import Ledger, search
+from jaxswarm.applications.selection.memo import Memo
+from jaxswarm.applications.selection.search import search
 from jaxswarm.sklearn import SwarmFeatureSelector
 
 X, Y = (part[:120] for part in load_diabetes(return_X_y=True, scaled=False))
@@ -51,13 +57,21 @@ def test_the_search_keeps_its_budget_and_size_and_never_repeats(size, budget):
         assert subsets.any(1).all()
         return subsets @ worth
 
-    ledger = Ledger(score, 40, budget, 0)
-    search(ledger, size, np.random.RandomState(0))
-    best = ledger.best(size)
+    memo = Memo(score, 40, 0)
+    search(memo, size, budget, np.random.RandomState(0))
+    best = memo.best(size)
     assert len(set(seen)) == len(seen) <= budget
     assert size in (None, best.sum())
     if budget == 1500:
         assert best @ worth == pytest.approx(np.sort(worth)[-(size or (worth > 0).sum()) :].sum())
+
+
+@pytest.mark.parametrize("budget", [1, 17, 60, 900, 6000])
+def test_repeats_cost_none_of_the_budget(budget):
+    worth = np.random.default_rng(1).normal(size=60)
+    memo = Memo(lambda subsets: subsets @ worth, 60, 0)
+    search(memo, None, budget, np.random.RandomState(0))
+    assert len(memo) == budget
 
 
 def test_few_subsets_are_all_scored():
@@ -90,6 +104,10 @@ def test_batched_scores_are_scikit_learns(model, scoring):
     folds = [*list(TimeSeriesSplit(4).split(X)), (np.arange(140) % 90, np.arange(90, 120))]
     expected = [cross_val_score(model, data[:, each], y, scoring=scoring, cv=folds).mean() for each in subsets]
     np.testing.assert_allclose(linear_scorer(model, scoring, data, y, folds)(subsets), expected, rtol=1e-6)
+    copies = np.random.default_rng(1).integers(0, 4, len(X))
+    copied = [[rows.repeat(copies[rows]) for rows in fold] for fold in folds]
+    expected = [cross_val_score(model, data[:, each], y, scoring=scoring, cv=copied).mean() for each in subsets]
+    np.testing.assert_allclose(linear_scorer(model, scoring, data, y, folds, copies)(subsets), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +209,68 @@ def test_gaps_need_an_estimator_that_takes_them():
     for model in (Ridge(), scaled(Ridge())):
         with pytest.raises(ValueError, match="NaN"):
             SwarmFeatureSelector(model).fit(data, Y)
+
+
+@pytest.mark.parametrize(("batched", "routing"), [(True, False), (False, False), (False, True)])
+@pytest.mark.parametrize(
+    "model", [Ridge(30), scaled(Ridge(30)), make_pipeline(scaled("passthrough"), make_pipeline(Ridge(30)))]
+)
+def test_weights_count_as_copies_in_fitting_and_in_scoring(model, batched, routing):
+    copies = np.random.default_rng(0).integers(0, 4, len(X))
+    copied = [[rows.repeat(copies[rows]) for rows in fold] for fold in FOLDS]
+    expected = SwarmFeatureSelector(model, cv=copied, batched=False).fit(X[:, 2:4], Y)
+    with config_context(enable_metadata_routing=routing):
+        weighted = SwarmFeatureSelector(model, cv=FOLDS, batched=batched).fit(X[:, 2:4], Y, sample_weight=copies)
+    np.testing.assert_allclose(weighted.scores_, expected.scores_, rtol=1e-7)
+    assert weighted.best_score_ == pytest.approx(expected.best_score_)
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [
+        SwarmFeatureSelector(scaled(KNeighborsClassifier())),
+        SwarmFeatureSelector(GaussianNB(), scoring=lambda model, X, y: model.score(X, y)),
+    ],
+)
+def test_weights_are_never_dropped(selector):
+    with pytest.raises(TypeError, match="sample_weight"):
+        selector.fit(X, CLASSES, sample_weight=np.ones(len(X)))
+
+
+def mixed_table(kind):
+    """Whether `size` is positive, and the colour, together give the class."""
+    random = np.random.default_rng(0)
+    codes, size = random.integers(0, 3, 150), random.normal(size=150)
+    names = pd.Series(np.array(["red", "green", None])[codes])
+    colour = pd.Categorical(codes) if kind == "numbered" else names.astype(kind)
+    table = pd.DataFrame({"flag": random.random(150) < 0.5, "colour": colour, "size": size})
+    table["count"] = pd.array(random.integers(0, 9, 150), "Int64")
+    return table.set_axis(random.permutation(150)), (size > 0) ^ (codes == 1)
+
+
+@pytest.mark.parametrize("kind", [object, "category", "numbered"])
+def test_a_table_keeps_its_types_for_the_estimator_and_for_the_next_step(kind):
+    table, y = mixed_table(kind)
+    text = make_column_selector(dtype_exclude=["number", bool])
+    encode = make_column_transformer((OneHotEncoder(), text), remainder="passthrough")
+    model = make_pipeline(encode, DecisionTreeClassifier(random_state=0))
+    selector = SwarmFeatureSelector(model, n_features_to_select=2, cv=2)
+    pipeline = make_pipeline(selector, clone(model)).fit(table, pd.Series(y, table.index))
+    pd.testing.assert_frame_equal(selector.transform(table), table[["colour", "size"]])
+    assert pipeline.score(table, y) == 1
+    with pytest.raises(ValueError, match="feature names"):
+        selector.transform(table.iloc[:, ::-1])
+
+
+def test_an_array_of_text():
+    words = np.random.default_rng(0).choice(["yes", "no"], (60, 3))
+    selector = SwarmFeatureSelector(make_pipeline(OneHotEncoder(), RidgeClassifier()), cv=2).fit(words, words[:, 1])
+    np.testing.assert_array_equal(selector.transform(words), words[:, [1]])
+
+
+def test_text_needs_an_estimator_that_takes_it():
+    with pytest.raises(ValueError, match="could not convert string"):
+        SwarmFeatureSelector(RidgeClassifier()).fit(*mixed_table(object))
 
 
 def test_subsets_that_fail_are_passed_over_and_counted():

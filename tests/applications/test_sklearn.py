@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from sklearn.datasets import load_iris
@@ -51,6 +52,40 @@ def test_grid_search_over_a_pipeline_of_frames(step, setting):
     assert grid.best_score_ > 0.75
     assert list(best[:-1].transform(X).columns) == list(best[:-1].get_feature_names_out())
     assert best[-1].n_features_in_ == grid.best_params_[f"step__{setting}"]
+
+
+@pytest.fixture
+def compiles():
+    """A list that grows with each compilation."""
+    events = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "other"),
+    [
+        (SwarmKMeans(3), {"n_clusters": 11, "patience": 5, "max_iter": 20}),
+        (ProjectionPursuit(1, iterations=2), {"n_components": 2, "iterations": 3}),
+        (SwarmFeatureSelector(Ridge(), max_evals=60), {"n_features_to_select": 4, "max_evals": 90}),
+    ],
+    ids=["clustering", "projection", "selection"],
+)
+def test_folds_and_candidates_share_programs_and_jax_is_left_as_it_was(estimator, other, compiles):
+    X, precision = np.random.default_rng(0).normal(size=(100, 12)), jax.config.jax_enable_x64
+    estimator.fit(X[:, :9], X[:, 0])
+    compiles.clear()
+    estimator.set_params(**other).fit(X[:77].astype(np.float32), X[:77, 1])
+    assert compiles == []
+    assert jax.config.jax_enable_x64 == precision
+    jax.jit(lambda x: x + 1)(1.0)
+    assert len(compiles) == 1
 
 
 def test_without_scikit_learn_the_message_names_the_extra():

@@ -75,10 +75,14 @@ def two_nearest(distances: Array) -> tuple[Array, Array, Array]:
     return least, labels, jnp.where(_numbers(distances) == labels, jnp.inf, distances).min(0)
 
 
-def inertia(rows: Rows, centres: Array) -> Array:
+def inertia(centres: Array, rows: Rows) -> Array:
     """The sum of squares, from differences, which keep their precision where clusters are tight and far apart."""
-    _, labels = rows.scan(centres, nearest)
-    return rows.weights @ ((rows.values - take(centres, labels)) ** 2).sum(1)
+
+    def of_block(distances: Array, values: Array, weights: Array) -> Array:
+        _, labels = nearest(distances)
+        return weights @ ((values - take(centres, labels)) ** 2).sum(1)
+
+    return rows.scan(centres, of_block, rows.values, rows.weights).sum()
 
 
 def descend(rows: Rows, centres: Array, most_steps: ArrayLike, tolerance: ArrayLike) -> Array:

@@ -1,27 +1,19 @@
 """`SwarmKMeans`."""
 
 import warnings
-from functools import partial
 from typing import Any, Self
 
-import jax
 import numpy as np
-from jax import Array, lax
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.cluster import kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state, gen_batches
+from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxswarm.applications.clustering.descent import Rows, descend, inertia
-from jaxswarm.applications.clustering.method import CentreSwarm, State
-from jaxswarm.applications.padding import padded
-from jaxswarm.applications.stepping import begin
-from jaxswarm.core.protocol import step
+from jaxswarm.applications.clustering.search import best_centres
+from jaxswarm.applications.weights import checked_weights
 from jaxswarm.core.pytree import whole_number
 
-_PROGRESS = 1e-5  # A smaller share of the sum of squares does not renew the search's patience.
 _FLOATS = [np.float64, np.float32]
 
 
@@ -64,7 +56,7 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         clusters = whole_number("n_clusters", self.n_clusters)
         if len(X) < clusters:
             raise ValueError(f"n_clusters={clusters} needs at least as many rows, but n_samples={len(X)}.")
-        weights = _checked_weights(sample_weight, len(X))
+        weights = checked_weights(sample_weight, len(X))
         distinct, masses = _merge_copies(X, weights)
         limits = self._limits(len(distinct))
         if len(distinct) < clusters:
@@ -75,7 +67,8 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         elif clusters == 1:
             centres, self.n_iter_ = np.average(distinct, 0, masses)[None], 1
         else:
-            centres, self.n_iter_ = _search(distinct, masses, clusters, check_random_state(self.random_state), *limits)
+            random = check_random_state(self.random_state)
+            centres, self.n_iter_ = best_centres(distinct, masses, clusters, random, *limits)
         self.cluster_centers_ = centres.astype(X.dtype)
         self._n_features_out = clusters
         self.labels_, squares = self._assign(X)
@@ -94,7 +87,7 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the sum of squared distances to the nearest centres."""
         X = self._checked(X)
-        return -float(_checked_weights(sample_weight, len(X)) @ self._assign(X)[1])
+        return -float(checked_weights(sample_weight, len(X)) @ self._assign(X)[1])
 
     def _limits(self, rows: int) -> tuple[int, int, int]:
         patience = (100 if rows <= 512 else 30) if self.patience is None else whole_number("patience", self.patience)
@@ -117,60 +110,7 @@ class SwarmKMeans(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixi
         return tags
 
 
-def _checked_weights(given: Any, count: int) -> np.ndarray:
-    if given is None:
-        return np.ones(count)
-    weights = check_array(given, dtype=np.float64, ensure_2d=False, input_name="sample_weight")
-    if weights.shape != (count,):
-        raise ValueError(f"sample_weight must have shape ({count},), one weight for each row, not {weights.shape}.")
-    if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must have no negative weight, and the weights must not all be zero.")
-    return weights
-
-
 def _merge_copies(X: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct rows in sorted order, with their total weights, so that the order of rows cannot matter."""
     distinct, copy_of = np.unique(X[weights > 0], axis=0, return_inverse=True)
     return distinct.astype(np.float64, copy=False), np.bincount(copy_of.ravel(), weights[weights > 0])
-
-
-def _search(
-    values: np.ndarray,
-    weights: np.ndarray,
-    clusters: int,
-    random: np.random.RandomState,
-    particles: int,
-    max_iter: int,
-    patience: int,
-) -> tuple[np.ndarray, int]:
-    """The best centres found, and the number of iterations."""
-    # Distances come from a matrix product, which loses digits far from the origin.
-    origin = np.median(values, 0)
-    unit = np.abs(values - origin).max()
-    values, weights = (values - origin) / unit, weights / weights.max()
-    starts = [
-        kmeans_plusplus(values, clusters, sample_weight=weights, random_state=random)[0] for _ in range(particles)
-    ]
-    with jax.enable_x64(True):
-        swarm = CentreSwarm(Rows.of(values, weights, clusters), particles)
-        points = padded(np.stack(starts), particles, *swarm.rows.shape_of_centres).reshape(particles, -1)
-        edge = np.ones(points.shape[1])
-        state = begin(swarm, random, (-edge, edge), particles * max_iter, points, np.full(particles, np.inf))
-        record, progressed, iteration = np.inf, 0, 0
-        while iteration < min(max_iter, progressed + patience):
-            state, iteration = _iterate(swarm, state), iteration + 1
-            lowest = np.asarray(state.scores.value).min()
-            if lowest < record * (1 - _PROGRESS):
-                record, progressed = lowest, iteration
-        centres = np.asarray(_settle(swarm.rows, state))
-    return origin + unit * centres[:clusters, : values.shape[1]], iteration
-
-
-@jax.jit
-def _iterate(swarm: CentreSwarm, state: State) -> State:
-    return step(swarm, state, lambda points: lax.map(partial(inertia, swarm.rows), points.reshape(state.best.shape)))
-
-
-@jax.jit
-def _settle(rows: Rows, state: State) -> Array:
-    return descend(rows, state.best[state.scores.argbest()], 1000, 1e-13)

@@ -9,14 +9,14 @@ from jax import Array, lax
 
 from jaxswarm.applications.clustering.descent import Rows, descend, two_nearest
 from jaxswarm.core.box import Box
-from jaxswarm.core.protocol import Evaluate, Method
+from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import pytree, size
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import all_live
 
 _STEPS = 100
 _TOLERANCE = 1e-5
+_PROGRESS = 1e-5  # A smaller share of the sum of squares does not renew the search's patience.
 _CANDIDATES = 4  # Rows tried as the new place of a centre.
 
 
@@ -26,37 +26,36 @@ class State:
     scores: Scores
     random: Random
     iteration: Array
+    record: Array  # The sum of squares at the last iteration that made progress.
+    progressed: Array  # That iteration.
 
 
 @pytree
 class CentreSwarm(Method):
-    """Centres have no order, so a velocity between two particles means nothing. Particles trade regions instead."""
+    """Centres have no order, so a velocity between two particles means nothing. Particles trade regions instead.
+
+    Attributes:
+        rows: The data, on which each particle descends before it is scored.
+        patience: The search is done after this many iterations without progress.
+        particles: How many sets of centres there are.
+    """
 
     rows: Rows
+    patience: Any
     particles: int = size(10)
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
-        return State(points.reshape(-1, *self.rows.shape_of_centres), scores, Random.of(key), jnp.int32(0))
+        best = points.reshape(-1, *self.rows.shape_of_centres)
+        record = jnp.full((), jnp.inf, points.dtype)
+        return State(best, scores, Random.of(key), jnp.int32(0), record, jnp.int32(0))
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
-        def moved(particle: Array) -> Array:
-            random, own = state.random.fork(particle), state.best[particle]
-            neighbour = state.best[(particle + 2 * random.index("side", (), 2) - 1) % self.particles]
-            learns, jumps = random.uniform("kind of move", (2,), own.dtype) < 0.5
-            centres = jnp.where(learns, _adopt_region(self.rows, own, neighbour, random), own)
-            centres = jnp.where(jumps | ~learns, _relocate(self.rows, centres, random), centres)
+        def proposal(particle: Array) -> Array:
             # The first iteration only lets the starting points descend.
-            return jnp.where(state.iteration > 0, centres, own).ravel()
+            centres = jnp.where(state.iteration > 0, self._moved(state, particle), state.best[particle])
+            return descend(self.rows, centres, _STEPS, _TOLERANCE).ravel()
 
-        return all_live(lax.map(moved, jnp.arange(self.particles)))
-
-    def score(
-        self, state: State, points: Array, live: Array, books: Any, evaluate: Evaluate
-    ) -> tuple[Any, Array, Scores]:
-        sets = lax.map(
-            lambda centres: descend(self.rows, centres, _STEPS, _TOLERANCE), points.reshape(state.best.shape)
-        )
-        return super().score(state, sets.reshape(points.shape), live, books, evaluate)
+        return lax.map(proposal, jnp.arange(self.particles)), jnp.ones(self.particles, bool)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         better = scores.beats(state.scores)
@@ -64,7 +63,25 @@ class CentreSwarm(Method):
         return replace(state, best=best, scores=scores.where(better, state.scores))
 
     def move(self, state: State) -> State:
-        return replace(state, random=state.random.next(), iteration=state.iteration + 1)
+        iteration, lowest = state.iteration + 1, state.scores.value.min()
+        progress = lowest < state.record * (1 - _PROGRESS)
+        return replace(
+            state,
+            random=state.random.next(),
+            iteration=iteration,
+            record=jnp.where(progress, lowest, state.record),
+            progressed=jnp.where(progress, iteration, state.progressed),
+        )
+
+    def done(self, state: State) -> Array:
+        return state.iteration - state.progressed >= self.patience
+
+    def _moved(self, state: State, particle: Array) -> Array:
+        random, own = state.random.fork(particle), state.best[particle]
+        neighbour = state.best[(particle + 2 * random.index("side", (), 2) - 1) % self.particles]
+        learns, jumps = random.uniform("kind of move", (2,), own.dtype) < 0.5
+        centres = jnp.where(learns, _adopt_region(self.rows, own, neighbour, random), own)
+        return jnp.where(jumps | ~learns, _relocate(self.rows, centres, random), centres)
 
 
 def _adopt_region(rows: Rows, own: Array, other: Array, random: Random) -> Array:

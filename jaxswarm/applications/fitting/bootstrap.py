@@ -2,22 +2,20 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import special
 
 from jaxswarm.applications.fitting.descent import Points, finish
-from jaxswarm.applications.fitting.display import FitWarning, Table
+from jaxswarm.applications.fitting.display import FitWarning, Table, message
+from jaxswarm.applications.fitting.estimate import Estimate
 from jaxswarm.applications.fitting.losses import LOSSES
 from jaxswarm.applications.fitting.misfit import Misfit, weighted
 from jaxswarm.applications.fitting.model import Model
 from jaxswarm.applications.fitting.uncertainty import tail
 from jaxswarm.core.pytree import suggest, whole_number
-
-if TYPE_CHECKING:
-    from jaxswarm.applications.fitting.result import Fit
 
 _KINDS = ("residuals", "wild")
 
@@ -26,7 +24,7 @@ _KINDS = ("residuals", "wild")
 class Bootstrap:
     """Refits to resampled data. Those that did not converge are counted in `n_failed` and left out of the rest."""
 
-    fit: "Fit"
+    fit: Estimate
     values: np.ndarray  # A row for each refit, converged or not.
     converged: np.ndarray
 
@@ -74,12 +72,12 @@ class Bootstrap:
         )
 
 
-def resample(fit: "Fit", resamples: int, kind: str, seed: int) -> Bootstrap:
+def resample(fit: Estimate, resamples: int, kind: str, seed: int) -> Bootstrap:
     count = whole_number("resamples", resamples, 20, 1_000_000)
     if kind not in _KINDS:
         raise ValueError(f"There is no bootstrap of the kind {kind!r}. {suggest(kind, _KINDS)}")
     if np.isnan(fit.values).any() or fit.dof <= 0:
-        raise ValueError(f"This fit has no residuals to resample. {fit.message}")
+        raise ValueError(f"This fit has no residuals to resample. {message(fit)}")
     random = np.random.default_rng(whole_number("seed", seed, 0))
     with jax.enable_x64(True), np.errstate(all="ignore"):
         misfit = _misfit(fit)
@@ -87,13 +85,13 @@ def resample(fit: "Fit", resamples: int, kind: str, seed: int) -> Bootstrap:
         ends = [_refit(fit, misfit, _noise(fit, kind, size, random)) for size in sizes]
     result = Bootstrap(fit, np.concatenate([e.values for e in ends]), np.concatenate([e.converged for e in ends]))
     if result.converged.sum() < 2:
-        raise RuntimeError(f"{result.n_failed:,} of {count:,} refits did not converge. {fit.message}")
+        raise RuntimeError(f"{result.n_failed:,} of {count:,} refits did not converge. {message(fit)}")
     for trouble in result._troubles():
         warnings.warn(trouble, FitWarning, stacklevel=3)
     return result
 
 
-def _misfit(fit: "Fit") -> Misfit:
+def _misfit(fit: Estimate) -> Misfit:
     misfit = Misfit.of(Model(fit.model, fit.parameters, [fit.data]), [fit.data], LOSSES[fit.loss], fit.loss_scale)
     now = misfit.model.values(fit.values[None], np.zeros(1, int))[0]
     if not np.linalg.norm(weighted(now - fit.fitted.ravel(), misfit.precision[0], np)) <= 1e6 * misfit.rounding[0]:
@@ -101,7 +99,7 @@ def _misfit(fit: "Fit") -> Misfit:
     return misfit
 
 
-def _refit(fit: "Fit", misfit: Misfit, noise: np.ndarray) -> Points:
+def _refit(fit: Estimate, misfit: Misfit, noise: np.ndarray) -> Points:
     count = len(noise)
     y = fit.fitted.ravel() + weighted(noise, 1 / misfit.precision, np)
     precision, scale = np.broadcast_to(misfit.precision, y.shape), np.repeat(misfit.scale, count)
@@ -110,7 +108,7 @@ def _refit(fit: "Fit", misfit: Misfit, noise: np.ndarray) -> Points:
     return finish(misfit, Points.untried(np.tile(fit.values, (count, 1)), np.arange(count), knees))
 
 
-def _noise(fit: "Fit", kind: str, count: int, random: np.random.Generator) -> np.ndarray:
+def _noise(fit: Estimate, kind: str, count: int, random: np.random.Generator) -> np.ndarray:
     """Draws of weighted errors, as rows. The outputs at one x stay together, and so keep their correlation."""
     data = fit.data
     residuals = weighted(fit.residuals, data.precision, np).ravel()

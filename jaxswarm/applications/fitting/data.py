@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_LARGEST = 1e140  # Beyond this, or below its inverse, float64 cannot hold the squares of residuals.
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -45,6 +47,7 @@ def dataset(x: Any, y: Any, weights: Any, sigma: Any, suffix: str = "") -> Datas
                 f"{_extent(values)}. Give one x for each observation."
             )
     precision = _precision(weights, sigma, values, outputs, suffix)
+    _require_squarable("y" + suffix, values * precision)
     return Dataset("y" + suffix, inputs, values, precision, outputs, (_label(x, "x"), _label(y, "y")))
 
 
@@ -105,7 +108,8 @@ def _array(name: str, given: Any) -> np.ndarray:
         if len(lengths) > 1:
             raise ValueError(f"The parts of {name} have unequal lengths, from {lengths[0]} to {lengths[-1]}.")
     try:
-        if np.asarray(given).dtype.kind in "cmM":
+        # As an array, pandas' dates with a time zone are mere objects.
+        if np.asarray(given).dtype.kind in "cmM" or hasattr(getattr(given, "dtype", None), "tz"):
             raise TypeError("Split complex numbers in two, and turn dates into elapsed time.")
         given = given.to_numpy(na_value=np.nan, dtype=float) if hasattr(given, "isna") else given
         array = np.array(np.ma.filled(np.ma.asarray(given, np.float64), np.nan))
@@ -121,6 +125,14 @@ def _require(name: str, holds: np.ndarray, fault: str, advice: str) -> None:
         count, first = int(np.sum(~holds)), ", ".join(map(str, np.argwhere(~np.atleast_1d(holds))[0]))
         where = f"value, at position {first}" if count == 1 else f"values, the first at position {first}"
         raise ValueError(f"{name} has {count} {fault} {where}. {advice}")
+
+
+def _require_squarable(name: str, weighted: np.ndarray) -> None:
+    largest = abs(weighted).max()
+    if largest and not 1 / _LARGEST < largest < _LARGEST:
+        raise ValueError(
+            f"{name}, with its weights, is of size {largest:.0e}, whose square is out of range. Rescale it."
+        )
 
 
 def _side_by_side(name: str, values: Any) -> np.ndarray:

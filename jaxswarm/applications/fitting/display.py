@@ -1,12 +1,11 @@
 """Fits in words, and as tables in plain text and HTML."""
 
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from jaxswarm.applications.fitting.result import Fit
+from jaxswarm.applications.fitting.estimate import Estimate
 
 
 class FitWarning(UserWarning):
@@ -53,20 +52,24 @@ class Table(NamedTuple):
         return ["left", *("left" if name == "note" else "right" for name in self.columns)]
 
 
-def of_fit(fit: "Fit") -> Table:
+def of_fit(fit: Estimate) -> Table:
     loss = "Least-squares fit" if fit.loss_scale is None else f"Robust fit ({fit.loss}, scale {fit.loss_scale:.3g})"
     title = f"{loss} to {fit.data.count:,} observations: RSS {fit.rss:.7g}, {fit.dof:,} degrees of freedom"
     shown = {name: column for name, column in columns(fit).items() if name != "note" or any(column)}
     return Table(title, fit.names, shown, troubles(fit) + remarks(fit))
 
 
-def columns(fit: "Fit") -> dict[str, Any]:
+def columns(fit: Estimate) -> dict[str, Any]:
     low, high = fit.limits()
     notes = [_note(fit, index) for index in range(len(fit.names))]
     return {"value": fit.values, "stderr": fit.errors, "95% low": low, "95% high": high, "note": notes}
 
 
-def troubles(fit: "Fit") -> list[str]:
+def message(fit: Estimate) -> str:
+    return " ".join(troubles(fit) + remarks(fit))
+
+
+def troubles(fit: Estimate) -> list[str]:
     """What the user should know before trusting the numbers."""
     if np.isnan(fit.values).any():
         return [
@@ -84,7 +87,7 @@ def troubles(fit: "Fit") -> list[str]:
     return [sentence for sentence, holds in found.items() if holds]
 
 
-def remarks(fit: "Fit") -> list[str]:
+def remarks(fit: Estimate) -> list[str]:
     if np.isnan(fit.values).any():
         return []
     rival = ["Quite different parameters fit equally well, as when two terms can swap places: see .rival."]
@@ -94,7 +97,7 @@ def remarks(fit: "Fit") -> list[str]:
     ]
 
 
-def _note(fit: "Fit", index: int) -> str:
+def _note(fit: Estimate, index: int) -> str:
     parameters, value = fit.parameters, fit.values[index]
     side = "lower" if value - parameters.low[index] < parameters.high[index] - value else "upper"
     notes = {

@@ -189,8 +189,10 @@ def _result(misfit: Misfit, data: Dataset, outcome: Outcome, settings: _Settings
     slopes = misfit.slopes(best.values, best.sets)[0] * unless_failed
     uncertainty = assess(misfit, which, point, residuals, slopes, settings.absolute_sigma)
     equals = ends.values[ties(misfit, ends.costs, best.costs, ends.sets) & found]
-    apart = abs(equals - point) > 3 * np.sqrt(np.diag(uncertainty.covariance)) + 1e-3 * abs(point)
-    apart &= abs(equals - point) > 1e-9 * model.parameters.linear  # Not two ways of rounding to zero.
+    widths = model.parameters.high - model.parameters.low
+    sizes = np.minimum(abs(point), widths)  # The size of a timestamp says nothing of how far apart two are.
+    apart = abs(equals - point) > 3 * np.sqrt(np.diag(uncertainty.covariance)) + 1e-3 * sizes
+    apart &= abs(equals - point) > 1e-9 * widths  # Not two ways of rounding to zero.
     rivals = equals[(apart & ~uncertainty.unidentified).any(axis=1)]
     return Fit(
         model=model.function,
@@ -206,4 +208,5 @@ def _result(misfit: Misfit, data: Dataset, outcome: Outcome, settings: _Settings
         descents=len(ends.sets),
         agreeing=len(equals),
         rival=model.parameters.structured(rivals[0]) if len(rivals) else None,
+        dtype=model.dtype,
     )

@@ -1,7 +1,7 @@
 """A user's model, traced afresh for each fit, and its values and derivatives at rows of parameters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,16 @@ from jaxswarm.problems.objective import NOT_TRACEABLE, Source, Traced
 
 ROOM = 2**21  # How many numbers one array of a batch may hold.
 _MOST_REVERSE_PASSES = 1024
-_STEP = 6e-6  # The cube root of the rounding error, which balances it against a central difference's own.
+_COARSEST = 1e-3  # The largest step of float32, as a share of the range of some data or of a parameter.
+
+
+class _Rounding(NamedTuple):
+    step: float  # The cube root of the rounding error, which balances it against a central difference's own.
+    of_differences: float  # The relative error of derivatives that are found so.
+    of_derivatives: float  # That of JAX's.
+
+
+_ROUNDING: dict[type, _Rounding] = {np.float64: _Rounding(6e-6, 1e-7, 1e-12), np.float32: _Rounding(5e-3, 1e-3, 1e-6)}
 
 
 class Model:
@@ -27,25 +36,22 @@ class Model:
         inputs = self._first.x if self._shared else jax.tree.map(lambda *x: np.stack(x), *(d.x for d in datasets))
         self._x = on_device(inputs)
         self._tile = max(1, min(16 if len(datasets) < 8 else 128, ROOM // (self.size * parameters.count)))
-        try:
-            self._values = self._trace(self.predict)
-        except NOT_TRACEABLE as error:
-            raise TypeError(
-                "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters. Write it with "
-                "jax.numpy (jnp.exp for np.exp, jnp.where for `if`) and solve ODEs with Diffrax."
-            ) from error
+        self.dtype: type = np.float64
+        self._values = self._trace_values()
+        if self.dtype is np.float32:
+            _require_float32_resolves(parameters, datasets)
         self._refuse_missing_parameters()
         self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
 
     def predict(self, point: Array, which: Array) -> Array:
         """The prediction at one point for one data set, as JAX traces it."""
         x = self._x if self._shared else jax.tree.map(lambda column: column[which], self._x)
-        prediction = as_array(self.function(self.parameters.structured(point), x), self._first.outputs)
+        prediction = prediction_of(self.function, self.parameters, point, x, self._first.outputs, self.dtype)
         wanted = self._first.y.shape
         if [n for n in prediction.shape if n != 1] != [n for n in wanted if n != 1]:
             advice = " For several data sets, use js.fit_many." if prediction.shape == wanted[1:] != () else ""
             raise ValueError(f"The model returns shape {prediction.shape}, but y has shape {wanted}.{advice}")
-        return prediction.astype(point.dtype).ravel()
+        return prediction.ravel()
 
     def values(self, points: np.ndarray, sets: np.ndarray) -> np.ndarray:
         return self._run(self._values, points, sets)
@@ -68,7 +74,24 @@ class Model:
     @property
     def resolution(self) -> float:
         """The relative size below which a derivative cannot be told from its error."""
-        return 1e-7 if self._jacobian is None else 1e-12
+        rounding = _ROUNDING[self.dtype]
+        return rounding.of_differences if self._jacobian is None else rounding.of_derivatives
+
+    def _trace_values(self) -> Traced:
+        """Trace in float64, or else in float32, which a loop whose state was made in float32 insists on."""
+        try:
+            return self._trace(self.predict)
+        except (*NOT_TRACEABLE, TypeError, ValueError) as error:
+            if isinstance(error, NOT_TRACEABLE) or isinstance(error.__cause__, NOT_TRACEABLE):
+                raise TypeError(
+                    "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters, or fills a NumPy "
+                    "array. Write it with jax.numpy (jnp.exp for np.exp, jnp.where for `if`, jnp.stack to build an "
+                    "array) and solve ODEs with Diffrax."
+                ) from error
+            if self.dtype is np.float32:
+                raise
+        self.dtype = np.float32
+        return self._trace_values()
 
     def _refuse_missing_parameters(self) -> None:
         """JAX reads p[3] of three parameters as p[2], which would fit another model in silence. NumPy objects."""
@@ -92,16 +115,17 @@ class Model:
         Under Diffrax's default adjoint it made the descents five times slower, for the same six digits.
         """
         self._reverse_considered = True
-        usual, finer = self._differences(points, sets), self._differences(points, sets, _STEP / 7)
+        usual, finer = self._differences(points, sets), self._differences(points, sets, 1 / 7)
         agree = np.linalg.norm(usual - finer, axis=1) < 1e-5 * np.linalg.norm(usual, axis=1)
         if np.any(agree.mean(axis=0)[self.parameters.free] < 0.25) and self.size <= _MOST_REVERSE_PASSES:
             self._jacobian = self._derivative(jax.jacrev)
 
-    def _differences(self, points: np.ndarray, sets: np.ndarray, step: float = _STEP) -> np.ndarray:
-        """Central differences, which turn one-sided at a bound."""
+    def _differences(self, points: np.ndarray, sets: np.ndarray, share: float = 1) -> np.ndarray:
+        """Central differences, which turn one-sided at a bound. `share` shortens the usual step."""
+        step = share * _ROUNDING[self.dtype].step
         low, high = self.parameters.low, self.parameters.high
         sizes = np.maximum(abs(points), 1e-4 * (high - low) * ((low <= 0) & (high >= 0)))
-        steps = np.maximum(step * np.minimum(sizes, high - low), np.spacing(abs(points)))
+        steps = np.maximum(step * np.minimum(sizes, high - low), np.spacing(abs(points).astype(self.dtype)))
         slopes = np.zeros((len(points), self.size, points.shape[1]))
         for index in np.flatnonzero(self.parameters.free):
             shift = steps * (np.arange(points.shape[1]) == index)
@@ -127,11 +151,34 @@ def _on_tile(traced: Traced, points: Array, sets: Array) -> Array:
     return jax.vmap(lambda point, which: traced(point, jnp.zeros(2, jnp.uint32), [which])[0])(points, sets)
 
 
-def on_device(x: Any) -> Any:
+def prediction_of(
+    function: Callable[..., Any], parameters: Parameters, point: Array, x: Any, outputs: tuple, dtype: type
+) -> Array:
+    """What the model gives at one point when it runs in `dtype`, as float64."""
+    params, x = parameters.structured(point.astype(dtype)), on_device(x, dtype)
+    with jax.enable_x64(dtype is np.float64):
+        prediction = function(params, x)
+    return as_array(prediction, outputs).astype(np.float64)
+
+
+def _require_float32_resolves(parameters: Parameters, datasets: Sequence[Dataset]) -> None:
+    bounds = np.column_stack([parameters.low, parameters.high])
+    ranges = [(f"the bounds of {name}", ends) for name, ends in zip(parameters.names, bounds, strict=True)]
+    ranges += [(data.name, data.y[data.precision > 0]) for data in datasets]
+    ranges += [("x", column) for data in datasets for column in jax.tree.leaves(data.x)]
+    for name, values in ranges:
+        if np.ptp(values) and not np.spacing(np.float32(np.abs(values).max())) <= _COARSEST * np.ptp(values):
+            raise ValueError(
+                f"The model runs only in float32, which cannot resolve {name}. Make the model's arrays inside it or "
+                "with NumPy, so that they are float64, or shift and rescale these numbers."
+            )
+
+
+def on_device(x: Any, dtype: type = np.float64) -> Any:
     """JAX arrays, with a table's columns in their given order."""
     if isinstance(x, dict):
-        return {key: jnp.asarray(column) for key, column in x.items()}
-    return None if x is None else jnp.asarray(x)
+        return {key: jnp.asarray(column, dtype) for key, column in x.items()}
+    return None if x is None else jnp.asarray(x, dtype)
 
 
 def as_array(prediction: Any, outputs: tuple) -> Array:

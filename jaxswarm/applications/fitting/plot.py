@@ -1,16 +1,14 @@
 """A fit drawn over its data, with the residuals below."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jaxswarm.applications.fitting.estimate import Estimate
 from jaxswarm.studies import style
 
-if TYPE_CHECKING:
-    from jaxswarm.applications.fitting.result import Fit
 
-
-def plot(fit: "Fit", axes: Any) -> Any:
+def plot(fit: Estimate, axes: Any) -> Any:
     """Against x where there is one predictor, and otherwise against the fitted values."""
     top, bottom = _new_axes() if axes is None else style.panels(2, axes)
     data = fit.data
@@ -39,7 +37,7 @@ def _new_axes() -> Any:
     return pyplot.subplots(2, sharex=True, height_ratios=(3, 1), figsize=(6.4, 4.8), layout="constrained")[1]
 
 
-def _curves(fit: "Fit", x: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _curves(fit: Estimate, x: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The model on a fine grid, or just at the data if its value at one x depends on which others it is given."""
     grid, places = np.unique(np.concatenate([x, np.linspace(x.min(), x.max(), 400)]), return_inverse=True)
     try:

@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
+from jaxswarm.api.optimizer import Optimizer
 from jaxswarm.applications.padding import padded, padded_size
 from jaxswarm.applications.projection.frames import promising, unit, whitening
-from jaxswarm.applications.projection.method import Flocks
-from jaxswarm.applications.stepping import begin, step_on_host
+from jaxswarm.applications.projection.method import FLOCKS, Flocks, distinct
+from jaxswarm.problems.variables import Real
 
-_FLOCKS = 16
-# In each round fewer flocks fly, more tightly, from the best places so far: (flocks, first radius, last radius).
-_ROUNDS = ((_FLOCKS, 1.0, 0.3), (4, 0.5, 0.05), (2, 0.1, 0.0005))
-_ALIKE = 0.95  # The cosine above which two starts are the same.
 _HELD = 1_000_000  # Projected values in memory at once.
 
 Index = Callable[[np.ndarray], np.ndarray]
@@ -51,39 +47,29 @@ def best_direction(
     frame = white if scale_free else np.eye(len(white))
 
     def depths(points: np.ndarray) -> np.ndarray:
-        return -rate(index, rows, unit(points[:, : len(frame)] @ frame.T))
+        return -rate(index, rows, unit(points @ frame.T))
 
-    with jax.enable_x64(True):
-        found = _fly(depths, unit(np.linalg.solve(frame, starts.T).T), -heights, iterations, random)
+    points = unit(np.linalg.solve(frame, starts.T).T)
+    found = _fly(depths, points[distinct(points, -heights, FLOCKS, np)], iterations, random)
     # A start such as one feature alone can be exactly right, which the change of coordinates would blur.
     finalists = np.stack([best, unit(frame @ found)])
     return finalists[rate(index, rows, finalists).argmax()]
 
 
-def _fly(
-    depths: Index, points: np.ndarray, values: np.ndarray, iterations: int, random: np.random.RandomState
-) -> np.ndarray:
-    dim = points.shape[1]
+def _fly(depths: Index, starts: np.ndarray, iterations: int, random: np.random.RandomState) -> np.ndarray:
+    """Ask and tell, since `minimize` would take an error in the user's index for a failed direction."""
+    dim = starts.shape[1]
     width = padded_size(dim, 32)
-    edge, points = padded(np.ones(dim), width), padded(points, len(points), width)
-    for count, wide, narrow in _ROUNDS:
-        chosen = _distinct(points, values, count)
-        flocks, first = Flocks(wide, narrow), np.full(_FLOCKS, np.inf)
-        first[: len(chosen)] = values[chosen]
-        budget = iterations * flocks.particles * len(chosen)
-        state = begin(flocks, random, (-edge, edge), budget, points[np.resize(chosen, _FLOCKS)], first)
-        for _ in range(iterations):
-            state = step_on_host(flocks, state, depths)
-        points, values = np.asarray(state.best), np.asarray(state.scores.value)
-    return points[values.argmin(), :dim]
-
-
-def _distinct(points: np.ndarray, values: np.ndarray, count: int) -> list[int]:
-    """The best points, passing over those near a better one for as long as there are others."""
-    apart: list[int] = []
-    near: list[int] = []
-    for index in np.argsort(values, kind="stable")[: np.isfinite(values).sum()]:
-        (near if np.any(np.abs(points[apart] @ points[index]) > _ALIKE) else apart).append(index)
-        if len(apart) == count:
-            break
-    return (apart + near)[:count]
+    edge, flocks = padded(np.ones(dim), width), Flocks(iterations)
+    optimizer = Optimizer(
+        Real(-edge, edge),
+        flocks,
+        x0=padded(np.clip(starts, -1, 1), FLOCKS, width),
+        max_evals=flocks.most_evals,
+        seed=random.randint(2**31 - 1),
+        history=0,
+        dtype="float64",
+    )
+    while not optimizer.done:
+        optimizer.tell(depths(optimizer.ask()[:, :dim]))
+    return optimizer.result().x[:dim]

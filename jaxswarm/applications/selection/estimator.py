@@ -4,17 +4,20 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_random_state, get_tags
+from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_length, check_random_state, get_tags
 from sklearn.utils.parallel import Parallel
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxswarm.applications.selection.linear import linear_scorer
-from jaxswarm.applications.selection.search import Ledger, search
-from jaxswarm.applications.selection.validation import Validator, make_folds
+from jaxswarm.applications.selection.memo import Memo
+from jaxswarm.applications.selection.search import search
+from jaxswarm.applications.selection.tables import has_text, is_mixed_table
+from jaxswarm.applications.selection.validation import Data, Validator, fit_and_score, make_folds
+from jaxswarm.applications.weights import checked_weights
 from jaxswarm.core.pytree import whole_number
 
 
@@ -68,17 +71,26 @@ class SwarmFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Search. Rows that share a label in `groups` stay on one side of each split."""
+    def fit(self, X: Any, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Search.
+
+        Args:
+            X: An array, a sparse matrix or a table. It may hold text or categories if the estimator takes them.
+            y: The target.
+            groups: Rows that share a label stay on one side of each split.
+            sample_weight: A weight for each row, which counts in every fit and in every score.
+        """
         X, y = self._checked_data(X, y)
+        data = Data(X, y, None if sample_weight is None else checked_weights(sample_weight, X.shape[0]))
         feature_of = _features_of_columns(self.feature_groups, X.shape[1])
         features = int(feature_of.max()) + 1
         size, budget, cost = _size(self.n_features_to_select, features), self._budget(features), self._cost()
         scorer = check_scoring(self.estimator, _one_scoring(self.scoring))
+        self._try_estimator(scorer, data)
         folds = make_folds(self.cv, self.estimator, X, y, groups)
-        linear = linear_scorer(self.estimator, self.scoring, X, y, folds) if self.batched else None
+        linear = linear_scorer(self.estimator, self.scoring, X, y, folds, data.weights) if self.batched else None
         with Parallel(self.n_jobs) as pool:
-            validator = Validator(self.estimator, scorer, X, y, folds, pool)
+            validator = Validator(self.estimator, scorer, data, folds, pool)
 
             def score(subsets: np.ndarray) -> np.ndarray:
                 columns = subsets[:, feature_of]
@@ -86,12 +98,12 @@ class SwarmFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 scores[np.isnan(scores)] = validator(columns[np.isnan(scores)])
                 return scores
 
-            ledger = Ledger(score, features, budget, cost)
-            search(ledger, size, check_random_state(self.random_state))
-            best = ledger.best(size)
+            memo = Memo(score, features, cost)
+            search(memo, size, budget, check_random_state(self.random_state))
+            best = memo.best(size)
             if best is None:
                 raise validator.give_up()
-            own, winner = ledger.score_of(best), best[None, feature_of]
+            own, winner = memo.score_of(best), best[None, feature_of]
             if linear is not None and not np.isnan(linear(winner)[0]):
                 own = validator(winner)[0]  # Its solver may stop short of the optimum that JAX finds.
         if np.isnan(own):
@@ -99,20 +111,35 @@ class SwarmFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         validator.warn_of_failures()
         self.support_, self.best_score_, self.batched_ = best[feature_of], float(own), linear is not None
         self.n_features_to_select_ = int(self.support_.sum())
-        self.subsets_, self.scores_ = ledger.subsets[:, feature_of], np.array(list(ledger.scores.values()))
+        self.subsets_, self.scores_ = memo.subsets[:, feature_of], np.array(list(memo.scores.values()))
         return self
 
+    def transform(self, X: Any) -> Any:
+        """The selected columns. A table with text or categories stays a table, so that they keep their types."""
+        if not is_mixed_table(X):
+            return super().transform(X)
+        columns = self.get_support(indices=True)
+        return _safe_indexing(validate_data(self, X, reset=False, skip_check_array=True), columns, axis=1)
+
     def _checked_data(self, X: Any, y: Any) -> tuple[Any, Any]:
-        tags = get_tags(self)
-        rules = {"accept_sparse": "csr", "ensure_all_finite": not tags.input_tags.allow_nan, "ensure_min_samples": 2}
+        if is_mixed_table(X):
+            validate_data(self, X, y, skip_check_array=True)
+            check_consistent_length(X, y)
+            return X, None if y is None else check_array(y, dtype=None, ensure_2d=False, input_name="y")
+        rules = {
+            "dtype": object if has_text(X) else "numeric",
+            "accept_sparse": "csr",
+            "ensure_all_finite": not get_tags(self).input_tags.allow_nan,
+            "ensure_min_samples": 2,
+        }
         if y is None:
-            X = validate_data(self, X, None, **rules)
-        else:
-            X, y = validate_data(self, X, y, multi_output=True, **rules)
-        if not np.isfinite(X.sum()):
-            # Else an estimator that cannot take the gaps would only seem to dislike the columns that have them.
-            clone(self.estimator).fit(X, y)
-        return X, y
+            return validate_data(self, X, None, **rules), None
+        return validate_data(self, X, y, multi_output=True, **rules)
+
+    def _try_estimator(self, scorer: Any, data: Data) -> None:
+        """Raise if it cannot take the weights, text or gaps. Else it would only seem to dislike some columns."""
+        if data.weights is not None or has_text(data.X) or not np.isfinite(data.X.sum()):
+            fit_and_score(self.estimator, scorer, data, data)
 
     def _budget(self, features: int) -> int:
         return (

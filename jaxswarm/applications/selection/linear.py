@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from jaxswarm.applications.padding import padded, padded_size
+from jaxswarm.applications.selection.tables import has_text
 from jaxswarm.core.pytree import pytree, static
 
 _BATCH = 16
@@ -111,7 +112,9 @@ class LinearScorer:
         return scores
 
 
-def linear_scorer(estimator: Any, scoring: Any, X: Any, y: Any, folds: Sequence[tuple]) -> LinearScorer | None:
+def linear_scorer(
+    estimator: Any, scoring: Any, X: Any, y: Any, folds: Sequence[tuple], weights: np.ndarray | None = None
+) -> LinearScorer | None:
     """The batched form of this cross-validation, or None where there is none."""
     *before, model = [step for _, step in estimator.steps] if type(estimator) is Pipeline else [estimator]
     metric = _METRICS.get(type(model), {}).get(scoring) if isinstance(scoring, str | None) else None
@@ -120,14 +123,15 @@ def linear_scorer(estimator: Any, scoring: Any, X: Any, y: Any, folds: Sequence[
     target, penalty = _target(model, y, folds), _penalty(model)
     if target is None or penalty is None or not all(map(_is_plain, [*before, model])):
         return None
-    if not isinstance(X, np.ndarray) or not np.isfinite(X).all() or len(folds) * len(X) > _MOST_FOLD_ROWS:
+    if not isinstance(X, np.ndarray) or has_text(X) or not np.isfinite(X).all():
         return None
     rows, logistic = padded_size(len(X), 128), type(model) is LogisticRegression
-    if not _pays(rows, _LEAST_WIDTH, logistic):
+    if not _pays(rows, _LEAST_WIDTH, logistic) or len(folds) * len(X) > _MOST_FOLD_ROWS:
         return None
     columns = padded((X - X.mean(0, dtype=np.float64)).T, padded_size(X.shape[1], 64), rows)
+    row_weights = padded(np.ones(len(X)) if weights is None else weights, rows)
     train, test = (
-        np.array([np.bincount(np.arange(len(X))[part], minlength=rows) for part in parts], float)
+        row_weights * np.array([np.bincount(np.arange(len(X))[part], minlength=rows) for part in parts])
         for parts in zip(*folds, strict=True)
     )
     with jax.enable_x64(True):

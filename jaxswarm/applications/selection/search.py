@@ -2,118 +2,95 @@
 
 import itertools
 import math
-from collections.abc import Callable
 
-import jax
 import numpy as np
 
+from jaxswarm.api.optimizer import Optimizer
 from jaxswarm.applications.padding import padded, padded_size
+from jaxswarm.applications.selection.memo import Memo
 from jaxswarm.applications.selection.method import SubsetSwarm
-from jaxswarm.applications.stepping import begin, step_on_host
+from jaxswarm.applications.selection.seen import Seen
+from jaxswarm.problems.variables import Real
 
 _PARTICLES = 16
 _SURVEYED_SIZES = (4, 13)
 _SURVEY_SHARE = 0.25  # Of the budget.
 _WHITTLING_SHARE = 0.08
-_MOST_REPEATS = 30  # Proposals for each subset of the budget. A swarm that proposes more has converged.
 
 
-class Ledger:
-    """Every subset scored so far. `score` gives each row of flags a score, which is NaN for a failure."""
-
-    def __init__(self, score: Callable[[np.ndarray], np.ndarray], features: int, budget: int, cost: float) -> None:
-        self.score, self.features, self.budget, self.cost = score, features, budget, cost
-        self.scores: dict[bytes, float] = {}
-
-    @property
-    def subsets(self) -> np.ndarray:
-        return self._unpack(list(self.scores))
-
-    def values(self, subsets: np.ndarray) -> np.ndarray:
-        """What the search minimises. New subsets are scored while the budget lasts, and are NaN after that."""
-        keys = [row.tobytes() for row in np.packbits(subsets[:, : self.features], axis=1)]
-        new = [key for key in dict.fromkeys(keys) if key not in self.scores][: self.budget - len(self.scores)]
-        if new:
-            self.scores.update(zip(new, self.score(self._unpack(new)), strict=True))
-        return self.cost * subsets.sum(1) - np.array([self.scores.get(key, np.nan) for key in keys])
-
-    def score_of(self, subset: np.ndarray) -> float:
-        return self.scores[np.packbits(subset).tobytes()]
-
-    def ranked(self) -> np.ndarray:
-        """All subsets, from the best to the failures."""
-        subsets = self.subsets
-        return subsets[np.argsort(self.values(subsets), kind="stable")]
-
-    def best(self, size: int | None) -> np.ndarray | None:
-        """The best subset of that size, the smallest of any that tie. None if they all failed."""
-        subsets = self.subsets
-        values, sizes = self.values(subsets), subsets.sum(1)
-        allowed = np.isfinite(values) & (sizes == (size or sizes))
-        if not allowed.any():
-            return None
-        lowest = values[allowed].min()
-        # The same fold scores in another order can differ in their last digit.
-        tied = np.flatnonzero(allowed & (values <= lowest + 1e-13 * abs(lowest)))
-        return subsets[tied[sizes[tied].argmin()]]
-
-    def _unpack(self, keys: list[bytes]) -> np.ndarray:
-        packed = np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -(-self.features // 8))
-        return np.unpackbits(packed, axis=1, count=self.features).astype(bool)
+def search(memo: Memo, size: int | None, budget: int, random: np.random.RandomState) -> None:
+    """Fill the memo: with every subset if the budget allows, and else by a survey and then a swarm."""
+    if (2**memo.features - 1 if size is None else math.comb(memo.features, size)) <= budget:
+        for count in range(1, memo.features + 1) if size is None else [size]:
+            memo.values(_all_subsets(memo.features, count))
+        return
+    worth = _survey(memo, int(_SURVEY_SHARE * budget), random)
+    _whittle(memo, int(_WHITTLING_SHARE * budget), random)
+    particles = np.clip((budget - len(memo)) // 2, 1, _PARTICLES)  # There must be room for starts and one move.
+    starts = _starts(memo, size, particles, random)
+    memo.values(starts)
+    if len(memo) < budget:
+        _fly(memo, size, starts, worth, budget - len(memo), random)
 
 
-def search(ledger: Ledger, size: int | None, random: np.random.RandomState) -> None:
-    """Fill the ledger: with every subset if the budget allows, and else by a survey and then a swarm."""
-    features = ledger.features
-    sizes = range(1, features + 1) if size is None else [size]
-    if (2**features - 1 if size is None else math.comb(features, size)) > ledger.budget:
-        worth = _survey(ledger, random)
-        _whittle(ledger, random)
-        with jax.enable_x64(True):
-            return _fly(ledger, size, worth, random)
-    for count in sizes:
-        chosen = np.array(list(itertools.combinations(range(features), count)))
-        subsets = np.zeros((len(chosen), features), bool)
-        np.put_along_axis(subsets, chosen, True, axis=1)
-        ledger.values(subsets)
+def _all_subsets(features: int, size: int) -> np.ndarray:
+    chosen = np.array(list(itertools.combinations(range(features), size)))
+    subsets = np.zeros((len(chosen), features), bool)
+    np.put_along_axis(subsets, chosen, True, axis=1)
+    return subsets
 
 
-def _survey(ledger: Ledger, random: np.random.RandomState) -> np.ndarray:
+def _survey(memo: Memo, count: int, random: np.random.RandomState) -> np.ndarray:
     """Score small random subsets, and return by how much each feature's presence raises their mean.
 
     Features that only matter together give no slope to climb. A subset of 10 tries 45 pairs and 120 triples at once.
     """
-    sizes = np.minimum(random.randint(*_SURVEYED_SIZES, int(_SURVEY_SHARE * ledger.budget)), (ledger.features + 1) // 2)
-    subsets = _drawn(np.ones((len(sizes), ledger.features), bool), sizes, random)
-    values = ledger.values(subsets)
+    sizes = np.minimum(random.randint(*_SURVEYED_SIZES, count), (memo.features + 1) // 2)
+    subsets = _drawn(np.ones((len(sizes), memo.features), bool), sizes, random)
+    values = memo.values(subsets)
     subsets, values = subsets[np.isfinite(values)], values[np.isfinite(values)]
     return (values.sum() / max(len(values), 1) - values) @ subsets / (subsets.sum(0) + 1)
 
 
-def _whittle(ledger: Ledger, random: np.random.RandomState) -> None:
+def _whittle(memo: Memo, count: int, random: np.random.RandomState) -> None:
     """Score parts of the best subsets. A real effect grows as the idle features go, and a lucky score fades."""
-    for _ in range(int(_WHITTLING_SHARE * ledger.budget / _PARTICLES)):
-        leaders = ledger.ranked()[:_PARTICLES]
+    for _ in range(count // _PARTICLES):
+        leaders = memo.ranked()[:_PARTICLES]
         parents = leaders[(len(leaders) * random.rand(_PARTICLES) ** 2).astype(int)]
         sizes = parents.sum(1) * random.uniform(0.6, 0.9, _PARTICLES)
-        ledger.values(_drawn(parents, np.maximum(sizes.astype(int), 1), random))
+        memo.values(_drawn(parents, np.maximum(sizes.astype(int), 1), random))
 
 
-def _fly(ledger: Ledger, size: int | None, worth: np.ndarray, random: np.random.RandomState) -> None:
-    features, width = ledger.features, padded_size(ledger.features, 64)
-    sizes = np.geomspace(features, 2, _PARTICLES).round().astype(int) if size is None else np.full(_PARTICLES, size)
-    subsets = _drawn(np.ones((_PARTICLES, features), bool), sizes, random)
-    leaders = ledger.ranked()[: _PARTICLES // 4]
+def _starts(memo: Memo, size: int | None, count: int, random: np.random.RandomState) -> np.ndarray:
+    """Random subsets, with one of the best so far in every fourth place."""
+    sizes = np.geomspace(memo.features, 2, count).round().astype(int) if size is None else np.full(count, size)
+    subsets = _drawn(np.ones((count, memo.features), bool), sizes, random)
+    leaders = memo.ranked()[: count // 4]
     subsets[3::4][: len(leaders)] = leaders
-    # A leader of the wrong size counts as unscored, and takes the right size in its first move.
-    values = np.where(subsets.sum(1) == (size or subsets.sum(1)), ledger.values(subsets), np.inf)
-    swarm = SubsetSwarm(size or 1, size or features, padded(worth, width))
-    limits = np.zeros(width), padded(np.ones(features), width)
-    state = begin(swarm, random, limits, ledger.budget, padded(subsets, _PARTICLES, width), values)
-    for _ in range(math.ceil(_MOST_REPEATS * ledger.budget / _PARTICLES)):
-        if len(ledger.scores) == ledger.budget:
-            break
-        state = step_on_host(swarm, state, ledger.values)
+    return subsets
+
+
+def _fly(
+    memo: Memo, size: int | None, starts: np.ndarray, worth: np.ndarray, budget: int, random: np.random.RandomState
+) -> None:
+    """Let the swarm score up to `budget` subsets besides its starts, which the memo has already."""
+    particles, features = starts.shape
+    least, most, width = size or 1, size or features, padded_size(features, 64)
+    seen = Seen.of(padded(memo.subsets, len(memo), width), memo.values(memo.subsets))
+    optimizer = Optimizer(
+        Real(0, padded(np.ones(features), width)),
+        SubsetSwarm(least, most, padded(worth, width), seen, particles),
+        x0=padded(starts, particles, width).astype(float),
+        max_evals=particles + budget,
+        seed=random.randint(2**31 - 1),
+        history=0,
+        dtype="float64",
+    )
+    while not optimizer.done:
+        subsets = optimizer.ask()[:, :features] > 0.5
+        sizes = subsets.sum(1)
+        # A start of the wrong size counts as a failure, and takes the right size in its first move.
+        optimizer.tell(np.where((least <= sizes) & (sizes <= most), memo.values(subsets), np.nan))
 
 
 def _drawn(among: np.ndarray, sizes: np.ndarray, random: np.random.RandomState) -> np.ndarray:
