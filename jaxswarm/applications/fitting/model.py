@@ -88,7 +88,7 @@ class Model:
                     "array. Write it with jax.numpy (jnp.exp for np.exp, jnp.where for `if`, jnp.stack to build an "
                     "array) and solve ODEs with Diffrax."
                 ) from error
-            if self.dtype is np.float32:
+            if self.dtype is np.float32 or not isinstance(error, TypeError):
                 raise
         self.dtype = np.float32
         return self._trace_values()

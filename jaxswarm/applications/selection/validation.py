@@ -25,10 +25,16 @@ class Data:
     weights: Any
 
     def rows(self, rows: np.ndarray) -> "Data":
-        return Data(*(None if part is None else _safe_indexing(part, rows) for part in (self.X, self.y, self.weights)))
+        return Data(*(_rows(part, rows) for part in (self.X, self.y, self.weights)))
 
     def columns(self, flags: np.ndarray) -> "Data":
         return replace(self, X=_safe_indexing(self.X, np.flatnonzero(flags), axis=1))
+
+
+def _rows(part: Any, rows: np.ndarray) -> Any:
+    if part is None:
+        return None
+    return part[rows] if isinstance(part, np.ndarray) else _safe_indexing(part, rows)  # Its checks slow a quick model.
 
 
 def fit_and_score(estimator: Any, scorer: Callable, train: Data, test: Data) -> float:
