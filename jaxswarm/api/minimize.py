@@ -7,22 +7,26 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxswarm.api.assemble import result_of
 from jaxswarm.api.finish import with_gradients_checked
-from jaxswarm.api.result import Interrupted, Result
+from jaxswarm.api.result import Interrupted, Result, attach_result
 from jaxswarm.api.resume import checkpointed_run, result_so_far, run_of
 from jaxswarm.api.settings import dtype_of, seconds_of
 from jaxswarm.api.setup import Request, Setup, set_up
 from jaxswarm.core.pytree import is_traced, suggest
+from jaxswarm.engine.checkpoint import file_of, load
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision, wide_by_default
+from jaxswarm.engine.run import Run
 from jaxswarm.engine.trial import booked
 from jaxswarm.gradients.derivatives import KINDS, run_differentiably
 from jaxswarm.gradients.hybrid import Hybrid
 from jaxswarm.problems.constraints import as_constraints
-from jaxswarm.problems.external import runs_on_host
+from jaxswarm.problems.external import UNSCORED, runs_on_host
 from jaxswarm.problems.objective import Source
+from jaxswarm.problems.precision import ONLY_FLOAT32, users_settings
 
 
 def minimize(
@@ -74,9 +78,9 @@ def minimize(
             By default only the method "auto" uses them.
         diff: How JAX differentiates the result. "implicit" uses the conditions of a minimum, "finite" compares
             searches with the same seed, and "unrolled" follows the iterations, for a method's coefficients.
-        callback: Called from time to time with the result so far. A true return value stops the run.
+        callback: Called from time to time with the result so far. A true value or `StopIteration` stops the run.
         checkpoint: A folder in which the run is saved as it goes. The same call then resumes.
-        dtype: "float32" or "float64". The default is JAX's setting, or float64 for an `external` objective.
+        dtype: "float32" or "float64". The default is float64, or JAX's setting under `jit`, `vmap` and `grad`.
         tile: How many trials run together under `vmap`.
         rng: "threefry" makes the methods draw from JAX's generator, as a cross-check of the quicker "hash".
         history: How many samples of the best value to keep.
@@ -93,14 +97,14 @@ def minimize(
     constraints, max_seconds = as_constraints(constraints), seconds_of(max_seconds)
     on_host = runs_on_host(fun, constraints)
     request = Request(
-        *(fun, space, on_host, dtype_of(dtype, on_host), constraints, method, max_evals, trials, seed, args),
+        *(fun, space, on_host, dtype_of(dtype), constraints, method, max_evals, trials, seed, args),
         *(trial_args, x0, noisy, target, patience, tile, rng, history, milestones, diagnostics),
         abreast=callback is not None or max_seconds is not None,
         polish=polish,
     )
-    widened = request.dtype.itemsize == 8 and not wide_by_default()
-    with precision(request.dtype):
-        setup = set_up(request)
+    setup = _set_up_at_default_precision(request, checkpoint) if dtype is None else _set_up_as_asked(request)
+    widened = setup.space.dtype.itemsize == 8 and not wide_by_default()
+    with precision(setup.space.dtype):
         if diff == "unrolled":
             _require_unrollable(setup, method)
         if _transformed(setup):
@@ -108,12 +112,70 @@ def minimize(
             _require_traceable(host_options | {"progress": progress or None, "js.external": on_host or None}, widened)
             return _traced_result(setup, diff)
         run = run_of(setup) if checkpoint is None else checkpointed_run(setup, checkpoint, tile is None)
-        watch = None if callback is None else lambda: callback(result_so_far(setup, run, Status.RUNNING))
-        try:
-            reason = run.complete(max_seconds, watch, progress)
-        except KeyboardInterrupt as interrupt:
-            raise Interrupted(result_so_far(setup, run, Status.INTERRUPTED)) from interrupt
-        return with_gradients_checked(result_so_far(setup, run, reason), booked(run.table), setup.asker)
+        return _completed(setup, run, max_seconds, callback, progress)
+
+
+def _set_up_at(request: Request, dtype: Any) -> Setup:
+    with precision(dtype_of(dtype)):
+        return set_up(replace(request, dtype=dtype_of(dtype)))
+
+
+def _set_up_as_asked(request: Request) -> Setup:
+    setup = _set_up_at(request, request.dtype)
+    if (error := _float64_error(setup)) is not None:
+        raise TypeError(f'dtype="float64" was asked for. {ONLY_FLOAT32}') from error
+    return setup
+
+
+def _set_up_at_default_precision(request: Request, checkpoint: Any) -> Setup:
+    """float64, unless a checkpoint, an enclosing transformation or the objective itself calls for float32."""
+    saved = None if checkpoint is None else load(file_of(checkpoint))
+    if saved is not None and saved.manifest.get("settings", {}).get("dtype") == "float32":
+        return _set_up_at(request, np.float32)
+    narrow = not wide_by_default()
+    if narrow and is_traced((jax.device_put(0), request.args, request.trial_args)):
+        return _set_up_at(request, np.float32)
+    setup = _set_up_at(request, np.float64)
+    if narrow and _transformed(setup):  # A tracer in a closure shows only now.
+        return _set_up_at(request, np.float32)
+    if _float64_error(setup) is None:
+        return setup
+    setup = _set_up_at(request, np.float32)
+    return replace(setup, notes=(*setup.notes, ONLY_FLOAT32))
+
+
+def _float64_error(setup: Setup) -> Exception | None:
+    return setup.source.float64_error if isinstance(setup.source, Source) else None
+
+
+def _completed(setup: Setup, run: Run, max_seconds: float | None, callback: Any, progress: bool | None) -> Result:
+    """Run to the end. Whatever stops it short carries the best so far."""
+
+    def so_far(reason: Status) -> Result:
+        return _without_unscored(result_so_far(setup, run, reason))
+
+    watch = None if callback is None else lambda: _stops(callback, so_far(Status.RUNNING))
+    try:
+        reason = run.complete(max_seconds, watch, progress)
+    except KeyboardInterrupt as interrupt:
+        raise Interrupted(so_far(Status.INTERRUPTED)) from interrupt
+    except (Exception, SystemExit) as error:
+        attach_result(error, so_far(Status.INTERRUPTED))
+        raise
+    return with_gradients_checked(so_far(reason), booked(run.table), setup.asker)
+
+
+def _stops(callback: Callable[[Result], Any], so_far: Result) -> bool:
+    try:
+        with users_settings():
+            return bool(callback(so_far))
+    except StopIteration:
+        return True
+
+
+def _without_unscored(result: Result) -> Result:
+    unscored = (result.fun == UNSCORED) & (result.violation > 0)
+    return replace(result, fun=np.where(unscored, np.inf, result.fun)[()]) if np.any(unscored) else result
 
 
 def _transformed(setup: Setup) -> bool:

@@ -41,13 +41,17 @@ class Optimizer:
         history: int = 128,
         diagnostics: bool | Sequence[str] = False,
     ) -> None:
-        self._dtype = dtype_of(dtype, on_host=True)
+        self._dtype = dtype_of(dtype)
         request = Request(
             *(_told, space, True, self._dtype, as_constraints(constraints), method, max_evals),
             **{"seed": seed, "x0": x0, "args": args, "noisy": noisy, "target": target, "patience": patience},
             history=history,
             diagnostics=diagnostics,
         )
+        if any(constraint.kept.any() for constraint in request.constraints):
+            raise ValueError(
+                "An Optimizer cannot honour keep_feasible. Leave it out, or use js.minimize."
+            )
         with precision(self._dtype):
             self._setup = set_up(request)
             self._run = run_of(self._setup)

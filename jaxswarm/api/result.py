@@ -149,8 +149,23 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a search. `result` is the best so far, and any checkpoint has been saved."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__(f"The best value so far is {np.min(result.fun):.8g}. See this exception's .result.")
+        super().__init__(_best_so_far(result))
         self.result = result
+
+
+def attach_result(error: BaseException, result: Result) -> None:
+    """Give an error in mid-run the best so far. It keeps its type, unless that cannot take the attribute."""
+    try:
+        error.result = result  # type: ignore[attr-defined]
+    except AttributeError:
+        wrapper = RuntimeError(f"The search was stopped by {error!r}.")
+        attach_result(wrapper, result)
+        raise wrapper from error
+    error.add_note(_best_so_far(result))
+
+
+def _best_so_far(result: Result) -> str:
+    return f"The best value so far is {result.best().fun:.8g}. See this exception's .result."
 
 
 def _plain(leaf: Any) -> Any:

@@ -10,7 +10,6 @@ import numpy as np
 from jaxswarm.core.pytree import is_traced, whole_number
 from jaxswarm.core.random import Random
 from jaxswarm.engine.ledger import MAX_EVALS, Rules, sample_counts
-from jaxswarm.engine.programs import wide_by_default
 from jaxswarm.problems.fingerprint import is_key
 
 EVALS_PER_DIMENSION = 10_000
@@ -18,9 +17,9 @@ MAX_TRIALS = 2**31 - 2
 MAX_HISTORY = 100_000
 
 
-def dtype_of(given: Any, on_host: bool) -> np.dtype:
+def dtype_of(given: Any) -> np.dtype:
     if given is None:
-        return np.dtype(np.float64 if on_host or wide_by_default() else np.float32)
+        return np.dtype(np.float64)
     for dtype in (np.dtype(np.float32), np.dtype(np.float64)):
         if dtype == given:
             return dtype

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -43,7 +44,7 @@ def _fail(error: BaseException, debug: bool) -> None:
 
 def _tell(message: str, error: BaseException) -> None:
     """The notes say what was kept. JAX adds some of its own, about a traceback that we do not show."""
-    notes = [text for text in getattr(error, "__notes__", []) if "traceback" not in text.lower()]
+    notes = [text for text in getattr(error, "__notes__", []) if not re.search(r"(?i)traceback|\.result", text)]
     note(" ".join([message, *notes]))
 
 

@@ -16,6 +16,9 @@ def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) 
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # A full disk names no file.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

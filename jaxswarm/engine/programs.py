@@ -15,6 +15,7 @@ from jax.extend.core import jaxpr_as_fun
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.identity import is_ours
 from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.precision import keeping_users_settings
 
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
@@ -81,7 +82,8 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
 def precision(dtype: np.dtype) -> Iterator[None]:
     """Allow `dtype` in this thread, and keep a GPU from multiplying matrices at less than float32's precision."""
     matmul = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
-    with jax.enable_x64(dtype.itemsize == 8 or wide_by_default()), jax.default_matmul_precision(matmul):
+    wide = dtype.itemsize == 8 or wide_by_default()
+    with keeping_users_settings(), jax.enable_x64(wide), jax.default_matmul_precision(matmul):
         yield
 
 

@@ -11,13 +11,24 @@ import numpy as np
 class Constraint:
     """Requires `low <= fun(x, *args) <= high`, for one value or for each of an array of them.
 
-    Where the limits are equal, `fun` may miss them by `tolerance`.
+    Where the limits are equal, `fun` may miss them by `tolerance`. With `keep_feasible`, a host objective is not
+    called where the constraint is broken. As in SciPy, it may be an array, and has no effect on an equality.
     """
 
     fun: Callable[..., Any]
     low: Any = -np.inf
     high: Any = np.inf
     tolerance: float = 1e-6
+    keep_feasible: Any = False
+
+    @property
+    def kept(self) -> np.ndarray:
+        """Which of the values must be within their limits before a host objective is called."""
+        return np.asarray(self.keep_feasible, bool) & np.not_equal(self.low, self.high)
+
+    def admits(self, values: Any) -> bool:
+        low, high = self.limits()
+        return bool(np.all(~self.kept | ((low <= values) & (values <= high))))
 
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.broadcast_arrays(np.asarray(self.low, float), np.asarray(self.high, float))
@@ -57,14 +68,14 @@ def _times(x: Any, matrix: np.ndarray) -> Any:
 def _adopted(item: Any) -> Constraint:
     if isinstance(item, Constraint):
         return item
-    if isinstance(item, dict) and item.get("type") in ("eq", "ineq") and "fun" in item:
+    if isinstance(item, dict) and (kind := str(item.get("type")).lower()) in ("eq", "ineq") and "fun" in item:
         fun = _WithoutArgs(item["fun"], tuple(item.get("args", ())))
-        return Constraint(fun, low=0, high=0 if item["type"] == "eq" else np.inf)
+        return Constraint(fun, low=0, high=0 if kind == "eq" else np.inf)
     if hasattr(item, "lb") and hasattr(item, "fun"):
-        return Constraint(_WithoutArgs(item.fun), item.lb, item.ub)
+        return Constraint(_WithoutArgs(item.fun), item.lb, item.ub, keep_feasible=item.keep_feasible)
     if hasattr(item, "lb") and hasattr(item, "A"):
         matrix = item.A.toarray() if hasattr(item.A, "toarray") else np.asarray(item.A)
-        return Constraint(_WithoutArgs(_times, (matrix,)), item.lb, item.ub)
+        return Constraint(_WithoutArgs(_times, (matrix,)), item.lb, item.ub, keep_feasible=item.keep_feasible)
     raise TypeError(f"A constraint must state its limits, as in js.Constraint(g, high=0), but this is {item!r}.")
 
 

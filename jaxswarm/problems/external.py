@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,11 @@ import jax
 import numpy as np
 
 from jaxswarm.problems.constraints import Constraint
+from jaxswarm.problems.precision import Settings, applied, settings_for_workers, users_settings
 from jaxswarm.problems.space import Space
+
+# The value of a point that `keep_feasible` has held back. It is finite, so that the point ranks by its violation.
+UNSCORED = 2.0**100
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ def _attempt(fun: Callable[..., Any], point: Any, args: tuple, keywords: dict[st
         return _Raised(error)
 
 
+def _attempt_with(settings: Settings, *call: Any) -> Any:
+    with applied(settings):
+        return _attempt(*call)
+
+
 class HostObjective:
     """Scores rows of coordinates with the user's functions. A call that raises gives NaN for its points."""
 
@@ -80,18 +89,31 @@ class HostObjective:
         """Values and violations of the rows. `trial` is the row of `trial_args` that they are scored with."""
         self.errors = []
         args = (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
-        values = np.asarray(self._call(self.function, points, args, keys if self.takes_key else None, True), float)
-        return values, self.violations(points, args)
+        keys = keys if self.takes_key else None
+        if not any(constraint.kept.any() for constraint in self.constraints):
+            return self._values(points, args, keys), self.violations(points, args)
+        outputs = self._outputs(points, args)
+        admitted = np.all([list(map(c.admits, rows)) for c, rows in zip(self.constraints, outputs, strict=True)], 0)
+        values = np.full(len(points), UNSCORED)
+        if admitted.any():
+            values[admitted] = self._values(points[admitted], args, None if keys is None else keys[admitted])
+        return values, self._summed(outputs)
 
     def violations(self, points: np.ndarray, args: tuple) -> np.ndarray | None:
-        if not self.constraints:
-            return None
-        violations = np.zeros(len(points))
-        for constraint in self.constraints:
-            function = constraint.fun
-            function = function if isinstance(function, External) else External(function, False, self.function.executor)
-            violations += [_violation(constraint, row) for row in self._call(function, points, args, None, False)]
-        return violations
+        return self._summed(self._outputs(points, args)) if self.constraints else None
+
+    def _values(self, points: np.ndarray, args: tuple, keys: np.ndarray | None) -> np.ndarray:
+        return np.asarray(self._call(self.function, points, args, keys, True), float)
+
+    def _outputs(self, points: np.ndarray, args: tuple) -> list[Any]:
+        """For each constraint, its values at each point."""
+        functions = [constraint.fun for constraint in self.constraints]
+        functions = [f if isinstance(f, External) else External(f, False, self.function.executor) for f in functions]
+        return [self._call(function, points, args, None, False) for function in functions]
+
+    def _summed(self, outputs: list[Any]) -> np.ndarray:
+        pairs = zip(self.constraints, outputs, strict=True)
+        return np.sum([[_violation(constraint, row) for row in rows] for constraint, rows in pairs], axis=0)
 
     def _call(self, function: External, points: np.ndarray, args: tuple, keys: Any, scalar: bool) -> Any:
         # Each call gets values of its own, so a function that writes to its argument harms nothing.
@@ -106,7 +128,8 @@ class HostObjective:
             )
             for part in parts
         ]
-        results = _run(function.executor, calls)
+        with users_settings():
+            results = _run(function.executor, calls)
         rows = [self._rows(result, part, scalar) for result, part in zip(results, parts, strict=True)]
         if not function.vectorized:
             return rows
@@ -145,12 +168,15 @@ def _parts(function: External, count: int) -> Sequence[int | slice]:
 def _run(executor: Executor | None, calls: list[tuple]) -> list[Any]:
     if executor is None:
         return [_attempt(*call) for call in calls]
-    futures = [executor.submit(_attempt, *call) for call in calls]
+    settings = settings_for_workers()
+    futures = [executor.submit(_attempt_with, settings, *call) for call in calls]
     try:
         return [future.result() for future in futures]
-    except BaseException:
+    except BaseException as error:
         for future in futures:
             future.cancel()
+        if isinstance(error, BrokenExecutor):
+            error.add_note("A worker died while it scored a point: it crashed, exited or ran out of memory.")
         raise
 
 

@@ -1,7 +1,10 @@
 """A JAX objective and its constraints, traced afresh on each call and evaluated on batches."""
 
+import contextlib
+import copy
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +19,19 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.problems.columns import map_columns
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.fingerprint import Program
+from jaxswarm.problems.precision import (
+    USE_FLOAT64,
+    explaining_float32,
+    in_float32,
+    mixes_precisions,
+    require_no_wrap,
+    wrap_error,
+)
+from jaxswarm.problems.reads import POINT, require_reads_inside
 from jaxswarm.problems.space import Space
+from jaxswarm.problems.tracing import Trace, trace_once, trace_settled, wrapped_number
+
+Function = Callable[[Array, Array, tuple, tuple], list[Array]]
 
 NOT_TRACEABLE = (
     jax.errors.TracerArrayConversionError,
@@ -84,15 +99,15 @@ class Source:
     ) -> None:
         self.fun, self.space, self.args, self.constraints, self.noisy = fun, space, args, constraints, noisy
         self.data, self._data_structure = jax.tree.flatten(trial_args)
-        self._traced_types: tuple[type, ...] = (np.ndarray, np.number, Array, float, complex, int)
+        self.float64_error: Exception | None = None  # Set if the functions can be traced only in float32.
+        self._narrow_space: Space | None = None
+        self._fixed_integers = False
+        self._epoch: Hashable = None
 
     def objective(self) -> Objective:
         try:
-            return Objective(self.trace(self.scores), None, self.noisy)
+            return Objective(self._trace_at_either_precision(), None, self.noisy)
         except (*NOT_TRACEABLE, TypeError) as error:
-            if int in self._traced_types and any(type(leaf) is int for leaf in jax.tree.leaves(self.args)):
-                self._traced_types = self._traced_types[:-1]  # An int may be a size or a count, which must be known.
-                return self.objective()
             if "positional argument" in str(error):
                 error.add_note("The objective and constraints are called as fun(x, *args), with the whole point in x.")
             if not isinstance(error, NOT_TRACEABLE) and "immutable" not in str(error):
@@ -101,6 +116,27 @@ class Source:
                 "JAX cannot trace the objective or a constraint: it uses NumPy, math, assignment or an `if` on its "
                 "input. Write it with jax.numpy, or pass js.external(fun) to run it as it is."
             ) from error
+
+    def _trace_at_either_precision(self) -> Traced:
+        """A function may hold float32 arrays that JAX will not mix with float64, such as the state of a `scan`."""
+        try:
+            return self._trace_with_sizes()
+        except TypeError as error:
+            if self.space.dtype != np.float64 or not mixes_precisions(error):
+                raise
+            self.float64_error = error
+        with explaining_float32():
+            self._narrow_space = self.space.with_dtype(np.float32)
+            return self._trace_with_sizes()
+
+    def _trace_with_sizes(self) -> Traced:
+        """A whole number in `args` is an input if it can be. As a size or a count, it must be part of the program."""
+        self._fixed_integers = False
+        if any(map(_is_integer, jax.tree.leaves(self.args))):
+            with contextlib.suppress(Exception):  # An error with another cause comes again below.
+                return self.trace(self.scores)
+        self._fixed_integers = True
+        return self.trace(self.scores)
 
     def with_gradient(self, objective: Objective) -> Objective:
         """Add the gradient. This raises whatever JAX raises for a function that it cannot differentiate."""
@@ -113,39 +149,113 @@ class Source:
             gradient, scores = jax.grad(value_first, has_aux=True)(x)
             return [*scores, gradient]
 
-        return replace(objective, with_gradient=self.trace(scores_and_gradient))
+        inputs, arguments = self._arguments(self.space.dtype)
+        trace = trace_once(self._flat(scores_and_gradient), arguments, self._epoch)
+        return replace(objective, with_gradient=_traced(trace, inputs))
 
     def outputs(self, x: Array, key: Array, limits: tuple, args: tuple) -> tuple[Array, list[Array]]:
         """The objective's value at flat coordinates, and the values of each constraint."""
-        point = self.space.decode(x, limits)
         keywords = {"key": jax.random.wrap_key_data(key, impl="threefry2x32")} if self.noisy else {}
-        value = _one_number(self.fun(point, *args, **keywords)).astype(x.dtype)
-        return value, [jnp.asarray(constraint.fun(point, *args)) for constraint in self.constraints]
+        functions = [functools.partial(self.fun, **keywords), *(constraint.fun for constraint in self.constraints)]
+        if self._narrow_space is None:
+            point = self.space.decode(x, limits)
+        else:
+            point, functions = self._narrow_space.decode_rounded(x), list(map(in_float32, functions))
+        value, *others = (function(point, *args) for function in functions)
+        return _one_number(value).astype(x.dtype), [jnp.asarray(values) for values in others]
 
     def scores(self, x: Array, key: Array, limits: tuple, args: tuple) -> list[Array]:
         value, outputs = self.outputs(x, key, limits, args)
         violations = [c.violation(values, jnp) for c, values in zip(self.constraints, outputs, strict=True)]
         return [value, jnp.asarray(sum(violations), x.dtype)] if violations else [value]
 
-    def trace(self, function: Callable[[Array, Array, tuple, tuple], list[Array]]) -> Traced:
-        """Trace `function(x, key, limits, args)` for one point, with the trial's own data at the end of `args`."""
-        leaves, structure = jax.tree.flatten(self.args)
-        traced = {at: leaf for at, leaf in enumerate(leaves) if self._is_input(leaf)}
+    def trace(self, function: Function) -> Traced:
+        """Trace `function(x, key, limits, args)` for one point, with the trial's own data at the end of `args`.
 
-        def fresh(limits: tuple, inputs: list, x: Array, key: Array, data: list) -> list[Array]:
-            given = dict(zip(traced, inputs, strict=True))
-            args = jax.tree.unflatten(structure, [given.get(at, leaf) for at, leaf in enumerate(leaves)])
+        This refuses what JAX would get wrong in silence: frozen noise, reads past the end, and integers that wrap.
+        """
+        narrow = self._narrow_space is not None or not jax.enable_x64.value
+        with jax.enable_x64(not narrow):
+            require_no_wrap("args", self.args)
+            require_no_wrap("trial_args", self.data)
+        inputs, arguments = self._arguments(self.space.dtype)
+        nearby = [self.fun, *(constraint.fun for constraint in self.constraints), *jax.tree.leaves(self.args)]
+        with _plain_errors(narrow):
+            trace = trace_settled(self._flat(function), arguments, nearby)
+        require_reads_inside(trace.closed, [*inputs, POINT, None, *[None] * len(self.data)])
+        if narrow:
+            self._require_no_wrapped_constant(trace)
+        self._epoch = trace.epoch
+        return _traced(trace, inputs)
+
+    def _require_no_wrapped_constant(self, narrow: Trace) -> None:
+        """What a function closes over has wrapped by the time that it is in a trace, so compare with a 64-bit one."""
+        plain = copy.copy(self)
+        plain._narrow_space = None
+        for dtype in (np.float64, np.float32):
+            try:
+                with jax.enable_x64(True):
+                    wide = trace_once(plain._flat(plain.scores), plain._arguments(dtype)[1], narrow.epoch)
+            except Exception:
+                continue  # A sound function need not work at this precision.
+            if (number := wrapped_number(wide, narrow)) is not None:
+                raise wrap_error("The objective or a constraint", number)
+            return
+
+    def _arguments(self, dtype: Any) -> tuple[list[Any], tuple]:
+        """The inputs that `Traced` keeps, and all that `_flat` takes."""
+        given = [leaf for leaf in jax.tree.leaves(self.args) if self._is_input(leaf)]
+        # JAX may remember the user's own array at another precision. A view of it is a new one.
+        given = [leaf.view() if isinstance(leaf, np.ndarray) else leaf for leaf in given]
+        x, key = jax.ShapeDtypeStruct((self.space.dim,), dtype), jax.ShapeDtypeStruct((2,), np.uint32)
+        data = [_row_of(leaf) for leaf in self.data]
+        return [*self.space.limits, *given], (self.space.limits, given, x, key, data)
+
+    def _flat(self, function: Function) -> Callable[..., list[Array]]:
+        leaves, structure = jax.tree.flatten(self.args)
+
+        def flat(limits: tuple, inputs: list, x: Array, key: Array, data: list) -> list[Array]:
+            given = iter(inputs)
+            args = jax.tree.unflatten(structure, [next(given) if self._is_input(leaf) else leaf for leaf in leaves])
             return function(x, key, limits, (*args, *jax.tree.unflatten(self._data_structure, data)))
 
-        x, key = jax.ShapeDtypeStruct((self.space.dim,), self.space.dtype), jax.ShapeDtypeStruct((2,), np.uint32)
-        data = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in self.data]
-        closed = jax.make_jaxpr(fresh)(self.space.limits, list(traced.values()), x, key, data)
-        return Traced([*closed.consts, *self.space.limits, *traced.values()], Program(opened(closed)))
+        return flat
 
     def _is_input(self, leaf: Any) -> bool:
         """Numbers and arrays of them are inputs. Flags, text and other objects are part of the program."""
-        text = isinstance(leaf, np.ndarray) and leaf.dtype.kind not in "biufc"
-        return isinstance(leaf, self._traced_types) and not isinstance(leaf, bool) and not text
+        if _is_integer(leaf):
+            return not self._fixed_integers
+        if isinstance(leaf, np.ndarray):
+            return leaf.dtype.kind in "biufc"
+        return isinstance(leaf, np.number | Array | float | complex)
+
+
+def _is_integer(leaf: Any) -> bool:
+    if isinstance(leaf, np.ndarray):
+        return leaf.ndim == 0 and leaf.dtype.kind in "iu"
+    return isinstance(leaf, int | np.integer) and not isinstance(leaf, bool)
+
+
+def _row_of(rows: Any) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(rows.shape[1:], jax.dtypes.canonicalize_dtype(rows.dtype, allow_extended_dtype=True))
+
+
+def _traced(trace: Trace, inputs: list[Any]) -> Traced:
+    return Traced([*trace.closed.consts, *inputs], Program(opened(trace.closed)))
+
+
+@contextlib.contextmanager
+def _plain_errors(narrow: bool) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error.__cause__, NOT_TRACEABLE):  # NumPy rewords the error when a tracer is put in its array.
+            raise error.__cause__ from None
+        raise
+    except OverflowError as error:
+        if narrow:
+            raise ValueError(f"The function holds a whole number that would wrap in 32 bits. {USE_FLOAT64}") from error
+        raise
 
 
 def opened(closed: core.ClosedJaxpr) -> core.Jaxpr:

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxswarm.core.pytree import is_traced
+from jaxswarm.problems.precision import USE_FLOAT64, require_no_wrap
 from jaxswarm.problems.variables import Choice, Int, Real
 
 MAX_DIM = 1_000_000
+_FEWEST_STEPS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,14 +39,24 @@ class Slot:
         info = np.finfo(dtype)
         largest = 0.25 / float(info.eps) if self.whole else float(info.max) / 16
         fits = (np.maximum(np.abs(self.low), np.abs(self.high)) <= largest) & (not self.log or self.low >= info.tiny)
-        advice = 'Pass dtype="float64".' if dtype.itemsize < 8 else "Rescale it."
+        advice = USE_FLOAT64 if dtype.itemsize < 8 else "Rescale it."
         self.require(fits, f"are beyond the range of {dtype}. {advice}")
+        if dtype.itemsize < 8 and not self.whole:
+            self.require(self._resolved(dtype), f"are too close together for {dtype} to resolve. {advice}")
         low, high = self.low.astype(dtype), self.high.astype(dtype)
         inner_low = np.where(low < self.low, np.nextafter(low, info.max), low)
         inner_high = np.where(high > self.high, np.nextafter(high, info.min), high)
         # A fixed variable may have no number of this type inside it, and then takes the nearest.
         fixed = inner_low > inner_high
         return np.where(fixed, low, inner_low), np.where(fixed, low, inner_high)
+
+    def _resolved(self, dtype: np.dtype) -> np.ndarray:
+        """Whether the coordinates are fixed, or can take enough different values."""
+        low, high = self.walls(self.low, self.high)
+        step = np.maximum(np.spacing(np.maximum(abs(low), abs(high)).astype(dtype)), np.finfo(dtype).tiny)
+        if self.log:
+            step = np.maximum(step, np.finfo(dtype).eps)
+        return (self.low == self.high) | (high - low >= _FEWEST_STEPS * step)
 
     def walls(self, low: Any, high: Any) -> tuple[Any, Any]:
         """The limits of the coordinates that methods search."""
@@ -58,7 +70,7 @@ class Slot:
         """The variable's values, from coordinates on the last axis."""
         values = coordinates
         if self.log:
-            values = _clip_rounding(xp.exp(coordinates), low, high, xp)
+            values = clip_rounding(xp.exp(coordinates), low, high, xp)
         elif self.whole:
             values = xp.clip(xp.round(coordinates), low, high).astype(int)
         values = values.reshape(coordinates.shape[:-1] + self.shape)
@@ -74,6 +86,9 @@ class Slot:
                 f"The Choice {self.name} holds {self.options.tolist()!r}, but JAX can pass only numbers. "
                 "Wrap the objective in js.external, or choose among indices."
             )
+        require_no_wrap(f"The Choice {self.name}", table)
+        if len(np.unique(table.astype(jax.dtypes.canonicalize_dtype(table.dtype)))) < len(np.unique(table)):
+            raise ValueError(f"The Choice {self.name} has options that float32 cannot tell apart. {USE_FLOAT64}")
         return jnp.asarray(table)[index]
 
     def encode(self, given: Any) -> Any:
@@ -157,7 +172,7 @@ def _all_numbers(items: Any) -> bool:
     return all(isinstance(item, int | float | np.number | np.bool_) for item in items)
 
 
-def _clip_rounding(values: Any, low: Any, high: Any, xp: Any) -> Any:
+def clip_rounding(values: Any, low: Any, high: Any, xp: Any) -> Any:
     """Clip what only rounding can have pushed outside. The slope stays that of `values`, also on a bound."""
     clipped = xp.clip(values, low, high)
     return clipped if xp is np else jax.lax.stop_gradient(clipped) + (values - jax.lax.stop_gradient(values))

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import reprlib
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxswarm.core.box import Box
 from jaxswarm.core.pytree import is_traced
-from jaxswarm.problems.slots import MAX_DIM, slot_of
+from jaxswarm.problems.slots import MAX_DIM, clip_rounding, slot_of
 from jaxswarm.problems.variables import Choice, Int, Real
 
 _FORMS = "a list of (low, high) pairs, or a dict, list or other pytree of js.Real, js.Int, js.Choice and pairs"
@@ -46,6 +47,14 @@ class Space:
         """The user's structure, with any leading axes kept. NumPy coordinates give NumPy values."""
         xp = np if isinstance(coordinates, np.ndarray) else jnp
         return self.assemble(self.values(coordinates, xp, limits))
+
+    def decode_rounded(self, coordinates: Any) -> Any:
+        """`decode` for traced coordinates of a wider type, which rounding must not push out of the space."""
+        with jax.enable_x64(self.dtype == np.float64):
+            return self.decode(clip_rounding(coordinates.astype(self.dtype), self.box.low, self.box.high, jnp))
+
+    def with_dtype(self, dtype: Any) -> "Space":
+        return Space(self._given, dtype)
 
     def values(self, coordinates: Any, xp: Any, limits: tuple[Any, Any] | None = None) -> list[Any]:
         """One array for each variable."""
@@ -96,9 +105,42 @@ def _as_vector(space: Any) -> Any:
         raise ValueError(f"The space holds {len(space):,} variables, but the most is {MAX_DIM:,}.")
     if all(map(_is_number, space)):
         raise ValueError(f"The space is a flat list of numbers, {space!r}. Give {_FORMS}. A first guess goes in x0=.")
-    if isinstance(space, tuple) and len(space) == 2 and all(isinstance(end, np.ndarray | jax.Array) for end in space):
-        raise ValueError("A tuple of two arrays is ambiguous. For (lows, highs), write js.Real(lows, highs).")
+    if _may_be_lows_and_highs(space) or (type(space) is tuple and len(space) == 2 and all(map(_is_array, space))):
+        raise _ambiguous("The space", space)
     return Real([pair[0] for pair in space], [pair[1] for pair in space]) if all(map(_is_pair, space)) else space
+
+
+def _may_be_lows_and_highs(item: Any) -> bool:
+    """Whether this reads as (lows, highs), the way of `curve_fit` and pyswarms, and is not plainly a list of pairs."""
+    if type(item) not in (list, tuple) or len(item) != 2 or not all(map(_is_row, item)) or is_traced(item):
+        return False
+    lows, highs = (np.asarray(row, float) for row in item)
+    if lows.shape != highs.shape or not (np.all(lows <= highs) and np.any(lows < highs)):
+        return False
+    kinds = {type(item), *map(type, item)}
+    if len(lows) != 2 or (type(item) is tuple and kinds != {tuple}) or any(map(_is_array, item)):
+        return True
+    # Pairs are also written as lists in a list or as tuples in a tuple, but seldom with one that is fixed or reversed.
+    return len(kinds) == 1 and (lows[0] >= lows[1] or highs[0] >= highs[1])
+
+
+def _ambiguous(name: str, item: Any) -> ValueError:
+    return ValueError(
+        f"{name}, {reprlib.repr(item)}, is ambiguous. For (lows, highs), write js.Real(lows, highs). "
+        "For one (low, high) pair for each variable, write a list of tuples."
+    )
+
+
+def _is_array(item: Any) -> bool:
+    return isinstance(item, np.ndarray | jax.Array)
+
+
+def _is_row(item: Any) -> bool:
+    return item.ndim == 1 if _is_array(item) else _is_flat_list(item)
+
+
+def _is_flat_list(item: Any) -> bool:
+    return type(item) in (list, tuple) and len(item) > 0 and all(map(_is_number, item))
 
 
 def _is_number(item: Any) -> bool:
@@ -112,8 +154,9 @@ def _is_pair(item: Any) -> bool:
 
 
 def _is_variable(item: Any) -> bool:
-    flat_list = type(item) in (list, tuple) and len(item) > 0 and all(map(_is_number, item))
-    return isinstance(item, Real | Int | Choice) or flat_list or _is_pair(item)
+    return (
+        isinstance(item, Real | Int | Choice) or _is_flat_list(item) or _is_pair(item) or _may_be_lows_and_highs(item)
+    )
 
 
 def _depth(item: Any) -> int:
@@ -124,6 +167,8 @@ def _depth(item: Any) -> int:
 
 
 def _slot(name: str, leaf: Any) -> Any:
+    if _may_be_lows_and_highs(leaf):
+        raise _ambiguous(f"{name} in the space", leaf)
     if _is_pair(leaf):
         leaf = Real(leaf[0], leaf[1])
     if not isinstance(leaf, Real | Int | Choice):

@@ -66,7 +66,7 @@ def compare(
     portion = _checked_share(share, out)
     settings = Settings(
         seed=whole_number("seed", seed, 0, 2**63 - 1),
-        dtype=dtype_of("float64" if dtype is None else dtype, on_host=False).name,
+        dtype=dtype_of(dtype).name,
         tile=None if tile is None else whole_number("tile", tile),
         target=None if target is None else _checked_error("target", target),
         floor=_checked_error("floor", floor, low=0),

@@ -74,6 +74,8 @@ class Pairing:
     def solve(self, trials: range, **options: Any) -> Result:
         arguments = self._arguments(trials)
         if not isinstance(self.method, outside.Outside):
+            if self.settings.dtype == "float64":  # The default, which an objective that needs float32 can leave.
+                del arguments["dtype"]
             return minimize(self.problem.fun, self.problem.space, **arguments | options)
         if unknown := options.keys() - {"tile"}:
             raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")

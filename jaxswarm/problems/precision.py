@@ -1,0 +1,115 @@
+"""JAX's precision settings: the user's own, which host code gets back, and what 32 bits cannot hold."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Settings = dict[str, Any]  # By the name of the context manager in `jax`.
+
+USE_FLOAT64 = 'Use dtype="float64".'
+ONLY_FLOAT32 = (
+    "The function can be traced only in float32, since it mixes its input with float32 JAX arrays. "
+    "For float64, make those with NumPy or inside the function."
+)
+_SCOPED = ("enable_x64", "default_matmul_precision")
+_users: ContextVar[Settings | None] = ContextVar("users_settings", default=None)
+
+
+@contextlib.contextmanager
+def keeping_users_settings() -> Iterator[None]:
+    """Enter this before any scope that changes the settings, so that `users_settings` can bring them back."""
+    with _keeping(_users.get() or _current()):
+        yield
+
+
+@contextlib.contextmanager
+def users_settings() -> Iterator[None]:
+    """The settings from before our scopes began. Code that runs in here may start a search of its own."""
+    with applied(_users.get() or {}), _keeping(None):
+        yield
+
+
+def settings_for_workers() -> Settings:
+    """The settings that the user has chosen. For those left at their defaults, a worker keeps its own."""
+    return {name: value for name, value in _current().items() if value or getattr(jax, name).get_global()}
+
+
+@contextlib.contextmanager
+def applied(settings: Settings) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for name, value in settings.items():
+            stack.enter_context(getattr(jax, name)(value))
+        yield
+
+
+def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with its JAX arrays narrowed and with JAX in 32-bit mode."""
+
+    @functools.wraps(function)
+    def narrowed(*arguments: Any, **keywords: Any) -> Any:
+        with jax.enable_x64(False):
+            return function(*map(_narrowed, arguments), **keywords)
+
+    return narrowed
+
+
+def mixes_precisions(error: Exception) -> bool:
+    """Whether JAX has refused to put 32-bit and 64-bit values together. Its errors have no type for that."""
+    return all(re.search(rf"(float|int|\b[fiu]){bits}|complex{2 * bits}", str(error)) for bits in (32, 64))
+
+
+@contextlib.contextmanager
+def explaining_float32() -> Iterator[None]:
+    """Say why float32 is in use, to one who is told to use float64 and never asked for anything else."""
+    try:
+        yield
+    except ValueError as error:
+        if USE_FLOAT64 in str(error):
+            error.add_note(ONLY_FLOAT32)
+        raise
+
+
+def require_no_wrap(name: str, tree: Any) -> None:
+    """Refuse whole numbers that are too large for JAX's present setting, which would wrap them in silence."""
+    for leaf in jax.tree.leaves(tree):
+        if isinstance(leaf, int | np.integer | np.ndarray) and (array := np.asarray(leaf)).dtype.kind in "iu":
+            dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+            wrapped = array[array.astype(dtype) != array] if dtype != array.dtype else ()
+            if len(wrapped):
+                raise wrap_error(name, wrapped[0])
+
+
+def wrap_error(name: str, number: Any) -> ValueError:
+    return ValueError(f"{name} holds the whole number {int(number)}, which would wrap in 32 bits. {USE_FLOAT64}")
+
+
+def _narrowed(tree: Any) -> Any:
+    if type(tree) is dict:  # `jax.tree.map` would sort the keys.
+        return {key: _narrowed(item) for key, item in tree.items()}
+    return jax.tree.map(_narrowed_leaf, tree)
+
+
+def _narrowed_leaf(leaf: Any) -> Any:
+    if isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.number):
+        return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
+    return leaf
+
+
+def _current() -> Settings:
+    return {name: getattr(jax, name).value for name in _SCOPED}
+
+
+@contextlib.contextmanager
+def _keeping(settings: Settings | None) -> Iterator[None]:
+    token = _users.set(settings)
+    try:
+        yield
+    finally:
+        _users.reset(token)
