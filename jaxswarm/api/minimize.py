@@ -26,7 +26,7 @@ from jaxswarm.gradients.hybrid import Hybrid
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import UNSCORED, runs_on_host
 from jaxswarm.problems.objective import Source
-from jaxswarm.problems.precision import ONLY_FLOAT32, users_settings
+from jaxswarm.problems.precision import users_settings
 
 
 def minimize(
@@ -122,8 +122,8 @@ def _set_up_at(request: Request, dtype: Any) -> Setup:
 
 def _set_up_as_asked(request: Request) -> Setup:
     setup = _set_up_at(request, request.dtype)
-    if (error := _float64_error(setup)) is not None:
-        raise TypeError(f'dtype="float64" was asked for. {ONLY_FLOAT32}') from error
+    if request.dtype == np.float64 and (error := _float64_error(setup)) is not None:
+        raise error
     return setup
 
 
@@ -138,10 +138,10 @@ def _set_up_at_default_precision(request: Request, checkpoint: Any) -> Setup:
     setup = _set_up_at(request, np.float64)
     if narrow and _transformed(setup):  # A tracer in a closure shows only now.
         return _set_up_at(request, np.float32)
-    if _float64_error(setup) is None:
+    if (error := _float64_error(setup)) is None:
         return setup
     setup = _set_up_at(request, np.float32)
-    return replace(setup, notes=(*setup.notes, ONLY_FLOAT32))
+    return replace(setup, notes=(*setup.notes, str(error)))
 
 
 def _float64_error(setup: Setup) -> Exception | None:

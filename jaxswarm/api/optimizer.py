@@ -49,9 +49,7 @@ class Optimizer:
             diagnostics=diagnostics,
         )
         if any(constraint.kept.any() for constraint in request.constraints):
-            raise ValueError(
-                "An Optimizer cannot honour keep_feasible. Leave it out, or use js.minimize."
-            )
+            raise ValueError("An Optimizer cannot honour keep_feasible. Leave it out, or use js.minimize.")
         with precision(self._dtype):
             self._setup = set_up(request)
             self._run = run_of(self._setup)

@@ -120,9 +120,8 @@ def _check_free(host: str, port: int) -> None:
         socket.create_server(address, family=family).close()
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
-        raise ValueError(
-            f"Process 0 cannot listen on port {port} of {host} ({reason}). Give --coordinator another."
-        ) from None
+        message = f"Process 0 cannot listen on port {port} of {host} ({reason}). Give --coordinator another."
+        raise ValueError(message) from None
 
 
 def _meet_in_child(coordinator: str, listening: str | None, share: Share) -> None:

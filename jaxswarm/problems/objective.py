@@ -20,7 +20,10 @@ from jaxswarm.problems.columns import map_columns
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.fingerprint import Program
 from jaxswarm.problems.precision import (
+    CALLS_BACK,
+    MIXED,
     USE_FLOAT64,
+    NeedsFloat32Error,
     explaining_float32,
     in_float32,
     mixes_precisions,
@@ -29,7 +32,7 @@ from jaxswarm.problems.precision import (
 )
 from jaxswarm.problems.reads import POINT, require_reads_inside
 from jaxswarm.problems.space import Space
-from jaxswarm.problems.tracing import Trace, trace_once, trace_settled, wrapped_number
+from jaxswarm.problems.tracing import Trace, needs_wide_callback, trace_once, trace_settled, wrapped_number
 
 Function = Callable[[Array, Array, tuple, tuple], list[Array]]
 
@@ -99,7 +102,7 @@ class Source:
     ) -> None:
         self.fun, self.space, self.args, self.constraints, self.noisy = fun, space, args, constraints, noisy
         self.data, self._data_structure = jax.tree.flatten(trial_args)
-        self.float64_error: Exception | None = None  # Set if the functions can be traced only in float32.
+        self.float64_error: NeedsFloat32Error | None = None  # Set if the functions can be traced only in float32.
         self._narrow_space: Space | None = None
         self._fixed_integers = False
         self._epoch: Hashable = None
@@ -121,11 +124,9 @@ class Source:
         """A function may hold float32 arrays that JAX will not mix with float64, such as the state of a `scan`."""
         try:
             return self._trace_with_sizes()
-        except TypeError as error:
-            if self.space.dtype != np.float64 or not mixes_precisions(error):
-                raise
+        except NeedsFloat32Error as error:
             self.float64_error = error
-        with explaining_float32():
+        with explaining_float32(self.float64_error):
             self._narrow_space = self.space.with_dtype(np.float32)
             return self._trace_with_sizes()
 
@@ -182,6 +183,8 @@ class Source:
         nearby = [self.fun, *(constraint.fun for constraint in self.constraints), *jax.tree.leaves(self.args)]
         with _plain_errors(narrow):
             trace = trace_settled(self._flat(function), arguments, nearby)
+        if not jax.enable_x64.get_global() and needs_wide_callback(trace.closed.jaxpr):
+            raise NeedsFloat32Error(CALLS_BACK)
         require_reads_inside(trace.closed, [*inputs, POINT, None, *[None] * len(self.data)])
         if narrow:
             self._require_no_wrapped_constant(trace)
@@ -251,6 +254,10 @@ def _plain_errors(narrow: bool) -> Iterator[None]:
     except ValueError as error:
         if isinstance(error.__cause__, NOT_TRACEABLE):  # NumPy rewords the error when a tracer is put in its array.
             raise error.__cause__ from None
+        raise
+    except TypeError as error:
+        if not narrow and mixes_precisions(error):
+            raise NeedsFloat32Error(MIXED) from error
         raise
     except OverflowError as error:
         if narrow:

@@ -14,12 +14,20 @@ import numpy as np
 Settings = dict[str, Any]  # By the name of the context manager in `jax`.
 
 USE_FLOAT64 = 'Use dtype="float64".'
-ONLY_FLOAT32 = (
-    "The function can be traced only in float32, since it mixes its input with float32 JAX arrays. "
+MIXED = (
+    "The function can run only in float32, since it mixes its input with float32 JAX arrays. "
     "For float64, make those with NumPy or inside the function."
+)
+CALLS_BACK = (
+    "The function can run only in float32, since its callback follows JAX's global setting. "
+    'For float64, use js.external, or call jax.config.update("jax_enable_x64", True).'
 )
 _SCOPED = ("enable_x64", "default_matmul_precision")
 _users: ContextVar[Settings | None] = ContextVar("users_settings", default=None)
+
+
+class NeedsFloat32Error(TypeError):
+    """A function cannot run in float64. The message says why, and what to change."""
 
 
 @contextlib.contextmanager
@@ -66,13 +74,13 @@ def mixes_precisions(error: Exception) -> bool:
 
 
 @contextlib.contextmanager
-def explaining_float32() -> Iterator[None]:
+def explaining_float32(reason: NeedsFloat32Error) -> Iterator[None]:
     """Say why float32 is in use, to one who is told to use float64 and never asked for anything else."""
     try:
         yield
     except ValueError as error:
         if USE_FLOAT64 in str(error):
-            error.add_note(ONLY_FLOAT32)
+            error.add_note(str(reason))
         raise
 
 

@@ -91,9 +91,7 @@ def _follow_scan(eqn: Any, inputs: list[Any]) -> None:
     outer, inner = eqn.invars, body.jaxpr.invars
     rows = [a.aval.ndim > b.aval.ndim for a, b in zip(outer, inner, strict=True)]
     carried = sum(a.aval.ndim == b.aval.ndim for a, b in zip(eqn.outvars, body.jaxpr.outvars, strict=True))
-    first, last = (
-        [_row(value, at) if row else value for value, row in zip(inputs, rows, strict=True)] for at in (0, -1)
-    )
+    first, last = _inputs_of_turn(0, inputs, rows), _inputs_of_turn(-1, inputs, rows)
     _follow(body, first)
     start = rows.count(False) - carried
     for place, result in enumerate(body.jaxpr.outvars[:carried], start):
@@ -103,8 +101,9 @@ def _follow_scan(eqn: Any, inputs: list[Any]) -> None:
     _follow(body, last)
 
 
-def _row(value: Any, at: int) -> Any:
-    return value[at] if isinstance(value, np.ndarray) else value
+def _inputs_of_turn(turn: int, inputs: list[Any], rows: list[bool]) -> list[Any]:
+    pairs = zip(inputs, rows, strict=True)
+    return [value[turn] if row and isinstance(value, np.ndarray) else value for value, row in pairs]
 
 
 def _stride(body: core.Jaxpr, before: Any, after: Any) -> Any:

@@ -154,9 +154,8 @@ def _is_pair(item: Any) -> bool:
 
 
 def _is_variable(item: Any) -> bool:
-    return (
-        isinstance(item, Real | Int | Choice) or _is_flat_list(item) or _is_pair(item) or _may_be_lows_and_highs(item)
-    )
+    bounds = _is_flat_list(item) or _is_pair(item) or _may_be_lows_and_highs(item)
+    return bounds or isinstance(item, Real | Int | Choice)
 
 
 def _depth(item: Any) -> int:

@@ -1,11 +1,13 @@
 """Trace a user's function as it is now, past JAX's caches, and refuse one that differs from trace to trace."""
 
+import contextlib
 import gc
 import os
 import pickle
 import random
 import weakref
-from collections import Counter
+import zlib
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,24 +21,27 @@ from jaxswarm.problems.fingerprint import is_key
 _MOST_TRACES = 16  # For a function that draws random numbers, of which a coin may fall alike several times.
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
+_FROZEN_NOISE = (
+    "The function changes from one call to the next, as it does if it draws from np.random or random. JAX calls it "
+    "only to trace it, so one draw would be frozen into the whole search. For real noise, pass noisy=True and draw "
+    "with jax.random from the objective's key argument, or wrap the function in js.external and pass noisy=True. "
+    "For fixed numbers, draw them outside of the function."
+)
 
 # JAX keeps the traces of loop bodies, branches and `jit` functions by their identity, whatever globals they read.
 # This context is part of the key, so a new value of it gets new traces and leaves all others as they are.
 _epoch = jax.make_user_context()
+_settled: deque[int] = deque(maxlen=256)  # The keys of traces that have come twice, and so hold no random draw.
 
 
 @dataclass(frozen=True)
 class Trace:
-    """`numbers` are copies of all literals and constants, and `steps` are the operations with their plain settings."""
+    """`constants` include the literals, at any depth. `key` stands for their values and for the operations."""
 
     closed: core.ClosedJaxpr
     epoch: Hashable
-    numbers: list[Any]
-    steps: list[tuple]
-
-    def same_as(self, other: "Trace") -> bool:
-        alike = self.steps == other.steps and len(self.numbers) == len(other.numbers)
-        return alike and all(map(_equal, self.numbers, other.numbers))
+    constants: list[Any]
+    key: int
 
 
 def trace_once(function: Callable[..., Any], arguments: tuple, epoch: Hashable) -> Trace:
@@ -46,35 +51,35 @@ def trace_once(function: Callable[..., Any], arguments: tuple, epoch: Hashable) 
     constants = [*closed.consts, *(constant for eqn in equations for constant in _constants(eqn))]
     for constant in constants:
         _forget_conversion(constant)
-    numbers = [np.array(each) if isinstance(each, np.ndarray) else each for each in constants]
-    return Trace(closed, epoch, numbers, [_step(eqn) for eqn in equations])
+    return Trace(closed, epoch, constants, hash((*map(_step, equations), *map(_checksum, constants))))
 
 
 def trace_settled(function: Callable[..., Any], arguments: tuple, nearby: Sequence[Any]) -> Trace:
-    """Trace until two traces agree. Only the first may differ, since it may fill a cache or be served from one.
+    """Trace until a trace comes for the second time. Only the first may differ, which fills or is served by caches.
 
     `nearby` are the user's functions and arguments, in which random generators are looked for.
     """
-    try:
-        last = trace_once(function, arguments, "shared")  # Quick, since the traces of `jax.numpy` are reused.
-    except Exception:
-        last = None
-    last = last or trace_once(function, arguments, object())  # A stale body may have been what failed.
-    generators, nested = list(_generators(nearby)), _may_be_cached(last.closed.jaxpr)
+    generators = list(_generators(nearby))
+    before, last = _states(generators), _first_trace(function, arguments)
+    nested = _may_be_cached(last.closed.jaxpr)
+    if not nested and last.key in _settled and _states(generators) == before:
+        return last
     for count in range(2, _MOST_TRACES + 1):
-        before = _states(generators)
-        again = _trace_again(function, arguments, last, object() if nested else last.epoch)
-        agree, last = again.same_as(last), again
-        if agree and _states(generators) == before:
+        before, earlier = _states(generators), last.key
+        last = _trace_again(function, arguments, last, object() if nested else last.epoch)
+        if (last.key == earlier or last.key in _settled) and _states(generators) == before:
+            _settled.append(last.key)
             break
-        if not agree and count > 2:
-            raise ValueError(
-                "The function changes from one call to the next, as it does if it draws from np.random or random. "
-                "JAX calls it only to trace it, so one draw would be frozen into the whole search. For real noise, "
-                "pass noisy=True and draw with jax.random from the objective's key argument, or wrap the function "
-                "in js.external and pass noisy=True. For fixed numbers, draw them outside of the function."
-            )
+        if last.key != earlier and count > 2:
+            raise ValueError(_FROZEN_NOISE)
     return last
+
+
+def needs_wide_callback(jaxpr: core.Jaxpr) -> bool:
+    """Whether 64-bit values go to or from the host in every call. In a branch, that is how libraries raise errors."""
+    calls = [eqn for eqn in _equations(jaxpr, outside="cond") if eqn.primitive.name in ("pure_callback", "io_callback")]
+    atoms: list[Any] = [atom for eqn in calls for atom in (*eqn.invars, *eqn.outvars)]
+    return any(atom.aval.dtype in (np.float64, np.complex128, np.int64) for atom in atoms)
 
 
 def wrapped_number(wide: Trace, narrow: Trace) -> int | None:
@@ -94,6 +99,12 @@ def is_from_jax(eqn: core.JaxprEqn) -> bool:
     return eqn.primitive.name == "jit" and _JAX_FOLDER in eqn.params["jaxpr"].jaxpr.debug_info.func_src_info
 
 
+def _first_trace(function: Callable[..., Any], arguments: tuple) -> Trace:
+    with contextlib.suppress(Exception):  # A stale body may be what fails. Any other error comes again.
+        return trace_once(function, arguments, "shared")  # Quick, since the traces of `jax.numpy` are reused.
+    return trace_once(function, arguments, object())
+
+
 def _trace_again(function: Callable[..., Any], arguments: tuple, last: Trace, epoch: Hashable) -> Trace:
     """A function that has put a traced array in a cache cannot be traced twice, so its one trace stands."""
     try:
@@ -104,7 +115,7 @@ def _trace_again(function: Callable[..., Any], arguments: tuple, last: Trace, ep
 
 
 def _tracers(trace: Trace) -> set[int]:
-    return {id(number) for number in trace.numbers if isinstance(number, jax.core.Tracer)}
+    return {id(each) for each in trace.constants if isinstance(each, jax.core.Tracer)}
 
 
 def _forget_conversion(constant: Any) -> None:
@@ -120,11 +131,13 @@ def _forget_conversion(constant: Any) -> None:
                 reference.__callback__(reference)
 
 
-def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
+def _equations(jaxpr: core.Jaxpr, outside: str = "") -> Iterator[core.JaxprEqn]:
+    """At any depth, but not within the primitive named by `outside`."""
     for eqn in jaxpr.eqns:
         yield eqn
-        for inner in core.jaxprs_in_params(eqn.params):
-            yield from _equations(inner)
+        if eqn.primitive.name != outside:
+            for inner in core.jaxprs_in_params(eqn.params):
+                yield from _equations(inner, outside)
 
 
 def _constants(eqn: core.JaxprEqn) -> list[Any]:
@@ -134,24 +147,22 @@ def _constants(eqn: core.JaxprEqn) -> list[Any]:
 
 def _step(eqn: core.JaxprEqn) -> tuple:
     values = (item for value in eqn.params.values() for item in (value if type(value) is tuple else [value]))
-    return eqn.primitive.name, [value for value in values if isinstance(value, int | np.integer)]
+    return eqn.primitive.name, *(str(value) for value in values if isinstance(value, int | np.integer))
 
 
 def _may_be_cached(jaxpr: core.Jaxpr) -> bool:
     return any(any(core.jaxprs_in_params(eqn.params)) and not is_from_jax(eqn) for eqn in _equations(jaxpr))
 
 
-def _equal(first: Any, second: Any) -> bool:
-    if first is second:
-        return True
-    if isinstance(first, jax.core.Tracer) or isinstance(second, jax.core.Tracer):
-        return False
-    first, second = (np.asarray(jax.random.key_data(each) if is_key(each) else each) for each in (first, second))
-    return first.dtype == second.dtype and first.tobytes() == second.tobytes()
+def _checksum(constant: Any) -> Hashable:
+    if isinstance(constant, jax.core.Tracer):
+        return id(constant)
+    array = np.ascontiguousarray(jax.random.key_data(constant) if is_key(constant) else constant)
+    return array.dtype, zlib.crc32(array.reshape(-1).view(np.uint8))  # type: ignore[arg-type]
 
 
 def _plain(trace: Trace) -> list[np.ndarray]:
-    arrays = [np.asarray(each) for each in trace.numbers if not isinstance(each, jax.Array)]
+    arrays = [np.asarray(each) for each in trace.constants if not isinstance(each, jax.Array)]
     return [array for array in arrays if array.dtype.kind in "iuf"]
 
 

@@ -22,7 +22,7 @@ def quick(fun=sphere, space=BOX, **options):
 
 def test_a_lone_result_has_no_trial_axis_and_prints():
     r = quick()
-    assert r.x.shape == (3,) and r.x.dtype == np.float32 and r.status is js.Status.MAX_EVALS and r.best() is r
+    assert r.x.shape == (3,) and r.x.dtype == np.float64 and r.status is js.Status.MAX_EVALS and r.best() is r
     assert (r.nfev, r.nit, r.n_failed, r.violation, r.tile) == (2400, 199, 0, 0, 1)
     assert "nfev: 2,400" in repr(r) and "<table>" in r._repr_html_()
     assert quick(max_evals=None).nfev == 30_000

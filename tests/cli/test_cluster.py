@@ -1,10 +1,13 @@
 """Real processes, which meet on the loopback interface only."""
 
+import contextlib
 import signal
 import socket
 import sys
+import time
 
 import pandas as pd
+import psutil
 import pytest
 
 import jaxswarm as js
@@ -49,10 +52,22 @@ def test_a_taken_port_is_named(cli):
     assert outcome.status == 1 and f"cannot listen on port {port}" in outcome.err
 
 
-def test_two_slurm_tasks_give_the_trials_of_one_process(start, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+def test_the_coordinator_listens_on_the_named_address_alone(start):
     port = free_port()
+    command = f"run --function sphere {SMALL} --trials 2 --out study --coordinator 127.0.0.2:{port} --processes 2"
+    first, deadline, addresses = start(f"{command} --process-id 0"), time.monotonic() + 120, set()
+    while not addresses and time.monotonic() < deadline:
+        time.sleep(0.2)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sockets = [each for child in psutil.Process().children(True) for each in child.net_connections()]
+            addresses = {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.laddr.port == port}
+    second = start(f"{command} --process-id 1")
+    assert (first().status, second().status) == (0, 0) and addresses == {"127.0.0.2"}
+
+
+def test_two_slurm_tasks_give_the_trials_of_one_process(start, tmp_path):
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2", "SLURM_LOCALID": "0"}
-    job |= {"JAX_COORDINATOR_PORT": str(port), "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
     command = f"run --function sphere {SMALL} --trials 70 --out study --json --distributed"
     waits = [start(command, SLURM_PROCID=rank, **job) for rank in "01"]
     silent, reporter = sorted((wait() for wait in waits), key=lambda outcome: outcome.out)

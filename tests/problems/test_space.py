@@ -122,3 +122,26 @@ def test_scipy_bounds_and_arrays_mean_the_same_as_pairs():
 def test_a_bad_space_names_the_variable(space, message):
     with pytest.raises((ValueError, TypeError), match=message):
         js.minimize(lambda x: 0.0, space)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        ([0, 1], [20, 50]),
+        ((0, 0), (20, 50)),
+        [[-5, -5], [5, 5]],
+        [np.array([0, 1]), np.array([2, 3])],
+        ([0, 0, 0], [1, 2, 3]),
+        {"w": ([0, 0], [1, 2])},
+    ],
+)
+def test_lows_and_highs_are_said_to_be_ambiguous(space):
+    with pytest.raises(ValueError, match=r"ambiguous.*js\.Real\(lows, highs\)"):
+        Space(space, "float64")
+
+
+@pytest.mark.parametrize(
+    "pairs", [[(-5, 5), (0, 1)], [(0, 0), (20, 50)], ((0, 1), (2, 3)), [[0, 1], [2, 3]], ([-5, 5], [0, 1])]
+)
+def test_plain_pairs_stay_pairs(pairs):
+    assert np.array_equal(np.transpose(Space(pairs, "float64").limits), pairs)

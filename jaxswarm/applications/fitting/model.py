@@ -11,6 +11,7 @@ from jax import Array
 from jaxswarm.applications.fitting.data import Dataset
 from jaxswarm.applications.fitting.parameters import Parameters
 from jaxswarm.problems.objective import NOT_TRACEABLE, Source, Traced
+from jaxswarm.problems.precision import NeedsFloat32Error, in_float32
 
 ROOM = 2**21  # How many numbers one array of a batch may hold.
 _MOST_REVERSE_PASSES = 1024
@@ -28,7 +29,7 @@ class Model:
         self._x = on_device(inputs)
         self._tile = max(1, min(16 if len(datasets) < 8 else 128, ROOM // (self.size * parameters.count)))
         try:
-            self._values = self._trace(self.predict)
+            self._values = self._trace_values()
         except NOT_TRACEABLE as error:
             raise TypeError(
                 "JAX cannot trace the model: it uses NumPy, math or an `if` on its parameters. Write it with "
@@ -36,6 +37,13 @@ class Model:
             ) from error
         self._refuse_missing_parameters()
         self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
+
+    def _trace_values(self) -> Traced:
+        try:
+            return self._trace(self.predict)
+        except NeedsFloat32Error:
+            self.function = in_float32(self.function)
+            return self._trace(self.predict)
 
     def predict(self, point: Array, which: Array) -> Array:
         """The prediction at one point for one data set, as JAX traces it."""
