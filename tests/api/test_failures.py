@@ -1,6 +1,5 @@
 """However a run ends, the best so far is kept."""
 
-import dataclasses
 import errno
 import os
 from concurrent.futures import BrokenExecutor, Executor, Future
@@ -35,13 +34,12 @@ def test_stop_iteration_ends_the_run():
     assert_is_best_so_far(r)
 
 
-@dataclasses.dataclass(frozen=True)
-class FrozenError(Exception):
-    pass
+class TakenError(Exception):
+    result = property(lambda self: None)
 
 
 @pytest.mark.parametrize(
-    ("error", "kind"), [(KeyError("k"), KeyError), (SystemExit(3), SystemExit), (FrozenError(), RuntimeError)]
+    ("error", "kind"), [(KeyError("k"), KeyError), (SystemExit(3), SystemExit), (TakenError(), RuntimeError)]
 )
 def test_an_error_carries_the_best_so_far(error, kind):
     with pytest.raises(kind) as caught:

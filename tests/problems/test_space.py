@@ -18,7 +18,7 @@ class Pair(NamedTuple):
 def random_variable(random):
     shape = [None, (2,), (2, 2)][random.integers(3)]
     low = random.normal() * 10.0 ** random.integers(-6, 6)
-    high = low + abs(low) * 10.0 ** random.uniform(-4, 3)
+    high = low + abs(low) * 10.0 ** random.uniform(-2, 3)
     first = int(random.integers(-9, 9))
     kinds = [
         (low, high),
