@@ -108,8 +108,8 @@ class HostObjective:
     def _outputs(self, points: np.ndarray, args: tuple) -> list[Any]:
         """For each constraint, its values at each point."""
         functions = [constraint.fun for constraint in self.constraints]
-        functions = [f if isinstance(f, External) else External(f, False, self.function.executor) for f in functions]
-        return [self._call(function, points, args, None, False) for function in functions]
+        marked = [f if isinstance(f, External) else External(f, False, self.function.executor) for f in functions]
+        return [self._call(function, points, args, None, False) for function in marked]
 
     def _summed(self, outputs: list[Any]) -> np.ndarray:
         pairs = zip(self.constraints, outputs, strict=True)

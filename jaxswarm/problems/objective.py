@@ -157,7 +157,8 @@ class Source:
     def outputs(self, x: Array, key: Array, limits: tuple, args: tuple) -> tuple[Array, list[Array]]:
         """The objective's value at flat coordinates, and the values of each constraint."""
         keywords = {"key": jax.random.wrap_key_data(key, impl="threefry2x32")} if self.noisy else {}
-        functions = [functools.partial(self.fun, **keywords), *(constraint.fun for constraint in self.constraints)]
+        functions: list[Callable[..., Any]] = [functools.partial(self.fun, **keywords)]
+        functions += [constraint.fun for constraint in self.constraints]
         if self._narrow_space is None:
             point = self.space.decode(x, limits)
         else:

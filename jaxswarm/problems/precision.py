@@ -89,9 +89,9 @@ def require_no_wrap(name: str, tree: Any) -> None:
     for leaf in jax.tree.leaves(tree):
         if isinstance(leaf, int | np.integer | np.ndarray) and (array := np.asarray(leaf)).dtype.kind in "iu":
             dtype = jax.dtypes.canonicalize_dtype(array.dtype)
-            wrapped = array[array.astype(dtype) != array] if dtype != array.dtype else ()
-            if len(wrapped):
-                raise wrap_error(name, wrapped[0])
+            wraps = array.astype(dtype, copy=False) != array
+            if wraps.any():
+                raise wrap_error(name, array[wraps][0])
 
 
 def wrap_error(name: str, number: Any) -> ValueError:
