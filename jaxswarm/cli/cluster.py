@@ -43,10 +43,10 @@ def join(launch: Launch, out: Path | None) -> Share:
         return Share()
     if not launch.detect and None in launch:
         raise ValueError("Give all of --coordinator, --processes and --process-id, or --distributed under SLURM.")
-    _keep_to_gpus(None)
-    share = _share(_scheduled(launch) if launch.detect else launch)
     if out is None:
         raise ValueError("Several processes need --out DIR, a folder that all of them can write to.")
+    _keep_to_gpus(None)
+    share = _share(_scheduled(launch) if launch.detect else launch)
     listening = None if launch.coordinator is None else _listening_address(launch.coordinator, share)
     out.mkdir(parents=True, exist_ok=True)
     if share.number == 0:
