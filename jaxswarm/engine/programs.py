@@ -15,6 +15,7 @@ from jaxswarm.core.backend import BACKENDS, Backend, backend_of
 from jaxswarm.core.fusion import run_on
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.precision import keeping_users_settings
 from jaxswarm.problems.reach import is_ours
 
 _MOST_PROGRAMS = 192
@@ -82,7 +83,8 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
 def precision(dtype: np.dtype) -> Iterator[None]:
     """Allow `dtype` in this thread, and keep a GPU from multiplying matrices at less than float32's precision."""
     matmul = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
-    with jax.enable_x64(dtype.itemsize == 8 or wide_by_default()), jax.default_matmul_precision(matmul):
+    wide = dtype.itemsize == 8 or wide_by_default()
+    with keeping_users_settings(), jax.enable_x64(wide), jax.default_matmul_precision(matmul):
         yield
 
 

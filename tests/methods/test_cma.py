@@ -16,7 +16,9 @@ def test_the_root_follows_the_textbook_update_of_the_covariance(x64):
     rates = jax.tree.map(lambda column: column[0], rates_for([count], dim, False, np.float64))
     root, z, w = random.normal(size=(dim, dim)), random.normal(size=(dim, count)), rates.weights(np.arange(count))
     sums = Sums.of(z, root @ z, w, diagonal=False)
-    after, _ = adapt(Gaussian(np.zeros(dim), root, np.zeros(dim), np.zeros(dim)), sums, rates, np.ones(dim), (0, np.inf))
+    after, _ = adapt(
+        Gaussian(np.zeros(dim), root, np.zeros(dim), np.zeros(dim)), sums, rates, np.ones(dim), (0, np.inf)
+    )
 
     y, before = root @ z, root @ root.T
     np.testing.assert_allclose(after.mean, y[:, :7] @ w[:7])

@@ -86,7 +86,9 @@ def lsrtde():
                 minus = pick(draws, "minus", row, [i for i in range(count) if i != leader])
                 mutant = parent + f[row] * (best[leader] - parent + before[by_rank[ranks[row]]] - best[minus])
                 anywhere = LOW + WIDTH * draws.uniform("again", BATCH, DIM, dtype=np.float32)[row]
-                children.append(child := np.where(chosen, np.where(mutant.clip(LOW, HIGH) == mutant, mutant, anywhere), parent))
+                children.append(
+                    child := np.where(chosen, np.where(mutant.clip(LOW, HIGH) == mutant, mutant, anywhere), parent)
+                )
                 if (gain := objective(parent) - objective(child)) >= 0:
                     newest[oldest], oldest, wins = child, (oldest + 1) % count, wins + 1
                     best.append(child)
