@@ -1,15 +1,19 @@
 """All that differs between a CPU and an accelerator. None of it changes what a search computes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import Array, lax
+from jax.extend import core
 
 T = TypeVar("T")
+
+LIBRARY_ONLY = ("tan", "pow")  # On a CPU only XLA's kernel library vectorises these, inside a sum.
+_SHORT_SUM = 256  # Terms
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Backend:
         tiles: The most tiles in one dispatch.
         branches: Whether it pays to skip work. An accelerator would wait for the host to choose the branch.
         vectors: Whether speed lies in loops that vectorise, and not in few kernels. See `core.fusion`.
-        options: For XLA's compiler.
+        options: Those of XLA's compiler that suit a jaxpr.
     """
 
     block: int
@@ -32,7 +36,32 @@ class Backend:
     tiles: int
     branches: bool
     vectors: bool
-    options: tuple[tuple[str, Any], ...] = ()
+    options: Callable[[Any], dict[str, Any]] = lambda jaxpr: {}
+
+
+def _cpu_options(jaxpr: Any) -> dict[str, Any]:
+    equations = list(_equations(jaxpr))
+    passes = ["cse_barrier_expander"]  # In JAX 0.10 this removes barriers before fusion.
+    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # Or LLVM uses half of an AVX-512 register.
+    if not any(map(_is_long_sum, equations)):
+        passes += ["tree_reduction_rewriter", "cpu-parallel-task-assigner"]  # Both split work, which slows short loops.
+        # That library makes a pass over memory for each operation.
+        if not any(eqn.primitive.name in LIBRARY_ONLY for eqn in equations):
+            options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return options | {"xla_disable_hlo_passes": ",".join(passes)}
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for eqn in jaxpr.eqns:
+        yield eqn
+        for inner in core.jaxprs_in_params(eqn.params):
+            yield from _equations(inner)
+
+
+def _is_long_sum(eqn: Any) -> bool:
+    if eqn.primitive.name != "reduce_sum" or eqn.outvars[0].aval.dtype.kind not in "fc":
+        return False
+    return eqn.invars[0].aval.size > _SHORT_SUM * eqn.outvars[0].aval.size
 
 
 CPU = Backend(
@@ -42,10 +71,7 @@ CPU = Backend(
     tiles=8,
     branches=True,
     vectors=True,
-    options=(
-        ("xla_cpu_prefer_vector_width", 512),  # Or LLVM uses half of an AVX-512 register. Other chips ignore it.
-        ("xla_disable_hlo_passes", "cse_barrier_expander"),  # In JAX 0.10 this pass removes barriers before fusion.
-    ),
+    options=_cpu_options,
 )
 GPU = Backend(block=32, unroll=5, tile=None, tiles=1, branches=False, vectors=False)
 

@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from jaxswarm.core.backend import Backend, by_backend
+from jaxswarm.core.backend import LIBRARY_ONLY, Backend, by_backend
+from jaxswarm.core.sines import has_polynomial, sine
 
 _MOVES = frozenset(["broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "iota", "stop_gradient"])
 _ARITHMETIC = frozenset(
@@ -73,6 +74,8 @@ _ARITHMETIC = frozenset(
 )
 _SCALAR = frozenset(["gather", "concatenate", "stack", "pad", "rev"])  # A loop that holds one is not vectorised.
 _BODIES = {"scan": ["jaxpr"], "while": ["body_jaxpr"], "cond": ["branches"]}
+_FEWEST_SINES = 256
+_MOST_SUMMED = 2  # Operations for each term inside a reduction, whose loop vectorises poorly.
 _MOST_REPEATED = 12  # Operations that two loops may both do, sooner than one more pass over memory.
 
 
@@ -82,6 +85,7 @@ class Value:
 
     array: Any = None
     shape: tuple[int, ...] = ()
+    source: "Operation | None" = None
     readers: list["Operation"] = field(default_factory=list)
     stored: bool = False  # Whether it is written to memory, and so ends a loop.
     loops: int = 0  # A bit for each loop that would compute it.
@@ -101,7 +105,13 @@ class Operation:
 
     @property
     def fuses(self) -> bool:
-        return self.name in _MOVES or self.name in _ARITHMETIC
+        return (self.name in _MOVES or self.name in _ARITHMETIC) and not self.is_sine
+
+    @property
+    def is_sine(self) -> bool:
+        """Whether it takes enough sines or cosines to repay the compiling of `core.sines`."""
+        array = self.eqn.invars[0].aval if self.name in ("sin", "cos") else None
+        return array is not None and array.size >= _FEWEST_SINES and has_polynomial(array.dtype)
 
 
 def run_on(backend: Backend, closed: Any, *arrays: Any) -> list[Any]:
@@ -146,16 +156,27 @@ def _flatten(closed: Any, inputs: Sequence[Value], operations: dict[Hashable, Op
         elif platforms := eqn.params.get("branches_platforms"):
             branch = next(at for at, names in enumerate(platforms) if names is None or "cpu" in names)
             outputs = _flatten(eqn.params["branches"][branch], values[1:], operations)
+        elif name == "transpose" and (original := _undone(values[0], eqn.params["permutation"])):
+            outputs = [original]
         else:
-            operation = Operation(eqn, values, [Value(shape=getattr(out.aval, "shape", ())) for out in eqn.outvars])
+            operation = Operation(eqn, values, [])
+            operation.outputs = [Value(None, getattr(out.aval, "shape", ()), operation) for out in eqn.outvars]
             outputs = operations.setdefault(_identity(operation), operation).outputs
         known.update(zip(eqn.outvars, outputs, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
 
 
+def _undone(value: Value, permutation: Sequence[int]) -> Value | None:
+    """What `value` is the transpose of, if this permutation leads back to it."""
+    if value.source is None or value.source.name != "transpose":
+        return None
+    axes = [value.source.eqn.params["permutation"][axis] for axis in permutation]
+    return value.source.inputs[0] if axes == sorted(axes) else None
+
+
 def _identity(operation: Operation) -> Hashable:
     eqn = operation.eqn
-    if not (operation.fuses or operation.name in _SCALAR or operation.name.startswith(("reduce_", "dot_"))):
+    if not (operation.fuses or operation.is_sine or operation.name in _SCALAR or operation.name.startswith(("reduce_", "dot_"))):
         return operation
     pairs = zip(eqn.invars, operation.inputs, strict=True)
     inputs = tuple(_literal(atom) if isinstance(atom, core.Literal) else value for atom, value in pairs)
@@ -198,24 +219,30 @@ def _barriers(operations: list[Operation]) -> Iterator[Value]:
         (value,) = operation.outputs
         own = [operation] if operation.name in _ARITHMETIC else []
         work = frozenset(own).union(*(each.work for each in operation.inputs))
-        if work and _repeats(value, len(work)):
+        if work and _repeats(value, work):
             yield value
         elif not value.stored:
             value.work = work if len(work) <= 64 else frozenset(list(work)[:64])
 
 
-def _repeats(value: Value, work: int) -> bool:
+def _repeats(value: Value, work: frozenset[Operation]) -> bool:
     """Whether fusing this value into its readers would cost more than storing it."""
     size = math.prod(value.shape)
+    if any(reader.name == "transpose" for reader in value.readers):
+        return True
     if value.stored:
         return any(reader.name in _SCALAR or not _reads_memory(reader) for reader in value.readers)
-    if size > 1 and any(reader.fuses and math.prod(reader.outputs[0].shape) > 2 * size for reader in value.readers):
+    if size > 1 and len(work) > 2 and any(reader.fuses and math.prod(reader.outputs[0].shape) > size for reader in value.readers):
         return True
-    return work > _MOST_REPEATED and len({reader.loops for reader in value.readers}) > 1
+    if any(reader.name.startswith("reduce_") for reader in value.readers):
+        return len(work) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)
+    return len(work) > _MOST_REPEATED and len({reader.loops for reader in value.readers}) > 1
 
 
 def _bind(operation: Operation) -> list[Any]:
     eqn = operation.eqn
+    if operation.is_sine:
+        return [sine(operation.inputs[0].array, cosine=operation.name == "cos")]
     params = eqn.params | {name: _each(_with_barriers, eqn.params[name]) for name in _BODIES.get(operation.name, ())}
     with eqn.ctx.manager:
         results = eqn.primitive.bind(

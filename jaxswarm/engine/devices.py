@@ -18,6 +18,7 @@ from jaxswarm.engine.job import Job, Layout, Search, Stage
 from jaxswarm.engine.programs import program
 
 _TILE_BYTES = 2**19  # The most that one array of a CPU's tile should take, if the tile is to stay in cache.
+_GROUP_BYTES = 2**23  # Past this, copying a group in and out costs more than the dispatches that it saves.
 _GROUP_WORK = 2**22  # Operations in one batch of a group. Past this, a dispatch costs nothing beside its work.
 _BLOCK_WORK = 2**35  # Operations in a block: some milliseconds of a GPU, the most that a stop can waste.
 _STATE_COPIES, _BATCH_COPIES = 3, 6  # About how many of each a trial holds at once.
@@ -78,7 +79,7 @@ def choose_layout(needs: Needs, trials: int, tile: int | None) -> Layout:
         tile = _power_of_two_below(min(backend.tile, _TILE_BYTES // needs.array))
     elif tile is None:
         tile = _even_share(trials, int(_DEVICE_SHARE * _memory(found[0])) // needs.memory, len(found))
-    room = min(backend.tiles, _GROUP_WORK // (tile * needs.work), backend.tiles * _TILE_BYTES // (tile * needs.array))
+    room = min(backend.tiles, _GROUP_WORK // (tile * needs.work), _GROUP_BYTES // (tile * needs.memory))
     room, tiles, threads = _power_of_two_below(room), math.ceil(trials / tile), len(workers())
     rounds = math.ceil(tiles / (room * threads))
     return Layout(tile, tile * room, tile * math.ceil(tiles / (rounds * threads)))

@@ -50,7 +50,7 @@ class Program:
         function = jax.jit(functools.partial(_run, backend, self.jaxpr), in_shardings=place, out_shardings=place)
         lowered = function.lower(*self._inputs)
         try:
-            return lowered.compile(dict(backend.options))
+            return lowered.compile(backend.options(self.jaxpr.jaxpr))
         except jax.errors.JaxRuntimeError:  # Another XLA may lack an option, which only costs speed.
             return lowered.compile()
 

@@ -128,9 +128,10 @@ def evaluate(
     objective = job.objective
     assert objective is not None
     keys = noise_keys(job, trial, live) if objective.noisy else jnp.zeros(2, jnp.uint32)
+    columns = points.T  # As both the methods and the objective hold them, or a branch would transpose them twice.
 
     def scored() -> Scores:
-        return objective.score(points, keys, trial.data, gradient)
+        return objective.score(columns.T, keys, trial.data, gradient)
 
     def unscored() -> Scores:
         blank = jnp.zeros(len(points), points.dtype)

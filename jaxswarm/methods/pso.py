@@ -75,7 +75,7 @@ class PSO(Method):
 
     def _guide(self, state: State) -> Array:
         if self.topology == "ring":
-            return take_columns(state.swarm.best, ring_best(state.swarm.scores, self.neighbours))
+            return take_columns(state.swarm.best, ring_best(state.swarm.scores.ranks(), self.neighbours))
         return state.leader.point[:, None]
 
     def population(self, state: State) -> tuple[Array, Scores]:

@@ -31,4 +31,4 @@ def test_ring_finds_the_first_best_within_reach(count):
     values = np.random.default_rng(count).integers(0, 6, count).astype("float32")
     for reach in {1, 2, 5, count // 2, count}:
         expected = [plain.ring_best(values, particle, reach) for particle in range(count)]
-        assert ring_best(js.Scores(jnp.asarray(values)), jnp.int32(reach)).tolist() == expected
+        assert ring_best(js.Scores(jnp.asarray(values)).ranks(), jnp.int32(reach)).tolist() == expected

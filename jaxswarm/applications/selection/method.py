@@ -56,7 +56,7 @@ class SubsetSwarm(Method):
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         random = state.random
         learns, share, kind, reach = random.uniform("move", (4, self.particles), jnp.float32)
-        guide = state.best[ring_best(state.scores, 1)]
+        guide = state.best[ring_best(state.scores.ranks(), 1)]
         copied = (random.uniform("copied", guide.shape, jnp.float32) < 1.5 * share[:, None]) & (learns < 0.5)[:, None]
         subsets = jnp.where(copied, guide, state.best)
         # Mostly one feature changes, but the tail is heavy, since some features only pay when added together.

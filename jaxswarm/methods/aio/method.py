@@ -135,8 +135,8 @@ class AIO(Method):
     def move(self, state: State) -> State:
         if self._controlled:
             population = state.controller.chosen
-            moved = self._work(state, self._working(state), state.turn_scores, population, state.random)
-            populations = _write_back(state.populations, moved, *self._second(state))
+            moved = self._work(state, self._enumerated(state), state.turn_scores, population, state.random)
+            populations = _either(*self._owners(state), moved, state.populations)
         else:
             scores = state.turn_scores.map(lambda array: array.reshape(len(array), self.populations, -1))
 
@@ -188,14 +188,21 @@ class AIO(Method):
         parts = [(swarm.position,) if state.quick.shape[0] == 1 else (swarm.position, swarm.best) for swarm in swarms]
         return replace(state, candidates=jnp.concatenate([array for part in parts for array in part], axis=1))
 
-    def _second(self, state: State) -> tuple[Array, Array]:
-        """Whether each dimension, and the first sub-swarm, works with the second population."""
-        second = state.controller.chosen == 1
-        return take(second, state.grouping.chosen)[:, None], second[0]
+    def _owners(self, state: State) -> tuple[Array, Array]:
+        """For each population, whether each dimension works with it, and whether the first sub-swarm does."""
+        chosen, both = state.controller.chosen, jnp.arange(2, dtype=jnp.int32)[:, None]
+        return (take(chosen, state.grouping.chosen) == both)[..., None], chosen[0] == both
 
     def _working(self, state: State) -> Swarm:
-        first, second = _unstack(state.populations)
-        return _either(*self._second(state), second, first)
+        """Each dimension's coordinates from its own population. As a sum this vectorises, and as a choice it does not."""
+        chosen = _either(*self._owners(state), state.populations, jax.tree.map(jnp.zeros_like, state.populations))
+        return jax.tree.map(lambda both: both.sum(0), chosen)
+
+    def _enumerated(self, state: State) -> Swarm:
+        """The working swarm again, with the parts that are at hand as candidates."""
+        swarm, count = self._working(state), self.particles
+        best = swarm.best if state.quick.shape[0] == 1 else state.candidates[:, count:]
+        return replace(swarm, position=state.candidates[:, :count], best=best)
 
     def population(self, state: State) -> tuple[Array, Scores]:
         """With several sub-swarms a personal best is never scored as a whole point, so it comes as a failure."""
@@ -227,9 +234,3 @@ def _either(by_dimension: Array, whole: Array, chosen: Swarm, otherwise: Swarm) 
     """Choose coordinates dimension by dimension. Stored scores matter only with one sub-swarm, and go as a whole."""
     arrays = ((swarm.position, swarm.velocity, swarm.best) for swarm in (chosen, otherwise))
     return Swarm(*select(by_dimension, *arrays), chosen.scores.where(whole, otherwise.scores))
-
-
-def _write_back(populations: Swarm, moved: Swarm, by_dimension: Array, whole: Array) -> Swarm:
-    """Return each dimension to its own population with a select, since a `stack` here would not vectorise."""
-    second = jnp.array([False, True])
-    return _either(by_dimension == second[:, None, None], whole == second[:, None], moved, populations)

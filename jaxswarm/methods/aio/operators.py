@@ -17,6 +17,7 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.methods.flight import Flight, Swarm, fly
 
 SHORTEST_JUMP, LONGEST_JUMP = 0.001, 0.5
+_MOST_SELECTED = 8
 
 
 @pytree
@@ -69,7 +70,7 @@ def rebirth(a: Array, b: Array, c: Array, group: Array, groups: int, uniform: Ar
     length, side = random.pair("jump", shape, a.dtype)
     jump = jnp.where(side < 0.5, -LONGEST_JUMP, LONGEST_JUMP) * jnp.exp(jnp.log(SHORTEST_JUMP / LONGEST_JUMP) * length)
     sizes = (group[:, None] == jnp.arange(groups)).sum(0).astype(a.dtype)
-    moved = uniform * _by_dimension(sizes, group)[:, None] < 1
+    moved = uniform * take(sizes, group)[:, None] < 1
     jump = jnp.where(moved, _by_dimension(jump, group) * box.columns.width, 0)
     return box.columns.travel(a, jnp.where(jnp.arange(shape[1]) % 2 == 0, 0.5 * (b - c), jump))[0]
 
@@ -87,7 +88,7 @@ def evolve(
 ) -> Swarm:
     """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle."""
     elites = eliminate(scores, elite_factor, random)
-    a, b, c = (take_along(swarm.best, take(donor, group)) for donor in elites.donors)
+    a, b, c = (take_along(swarm.best, _by_dimension(donor, group)) for donor in elites.donors)
     adapted, jumped = random.pair("coordinates", a.shape, a.dtype)
     swarm = adapt(swarm, a, chance, adapted)
     reborn = rebirth(a, b, c, group, scores.value.shape[0], jumped, box, random)
@@ -95,4 +96,10 @@ def evolve(
 
 
 def _by_dimension(by_sub_swarm: Array, group: Array) -> Array:
-    return take(by_sub_swarm, group)
+    """Each dimension's row. Among a few, selects are quicker than a gather."""
+    if len(by_sub_swarm) > _MOST_SELECTED:
+        return take(by_sub_swarm, group)
+    rows = jnp.broadcast_to(by_sub_swarm[0], (len(group), by_sub_swarm.shape[1]))
+    for number, row in enumerate(by_sub_swarm[1:], 1):
+        rows = jnp.where(group[:, None] == number, row, rows)
+    return rows

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 
@@ -35,10 +36,9 @@ def halve(annealing: Annealing, iteration: Array, iterations: Array) -> Annealin
     return Annealing(temperature, jnp.where(due, iteration, annealing.halved_at))
 
 
-def spread(scores: Scores) -> Array:
+def spread(scores: Scores, ranks: Array) -> Array:
     """The median of the feasible values less their minimum, which no constant added to the objective changes."""
     count = scores.feasible.sum(dtype=jnp.int32)
-    rises = scores.feasible_value - scores.feasible_value.min()
-    lower_half, _ = scores.leading((count + 1) // 2)
-    below, above = jnp.where(lower_half, rises, 0).max(), jnp.where(lower_half, jnp.inf, rises).min()
-    return jnp.where(count > 0, jnp.where(count % 2 == 1, below, (below + above) / 2), 0)
+    wanted = jnp.stack([0, (count - 1) // 2, count // 2])
+    least, below, above = take(scores.value, jnp.where(ranks == wanted[:, None], jnp.arange(len(ranks), dtype=jnp.int32), 0).max(1))
+    return jnp.where(count > 0, ((below - least) + (above - least)) / 2, 0)

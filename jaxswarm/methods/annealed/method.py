@@ -132,8 +132,9 @@ class AnnealedPSO(Method):
         improved = anew | accepts(scores, state.swarm.scores, annealing.temperature, own)
         before = replace(state.swarm, position=points.T)
         swarm = before.remember(improved, scores)
-        offer = Offer(before, improved, swarm.scores, annealing.temperature, anew)
+        offer = Offer(before, improved, swarm.scores, swarm.scores.ranks(), annealing.temperature, anew)
         guides, leader = update_guides(state.guides, offer, state.phase.local, self._reach(state.phase), shared)
+        annealing = self._cool(annealing, offer, state.phase)  # Steps 9 and 21, which nothing reads before then.
         record, _ = state.record.updated(points, scores)
         return self._kick_leader(replace(state, swarm=swarm, guides=guides, record=record, annealing=annealing), leader)
 
@@ -143,7 +144,6 @@ class AnnealedPSO(Method):
         swarm = fly(state.swarm, state.guides.position, flight, state.box, state.random)  # Steps 7 and 18.
         stall, chosen = self._watch_stall(state)
         phase = replace(state.phase, iteration=state.phase.iteration + 1, left=state.phase.left - 1)
-        annealing = self._cool(state.annealing, swarm.scores, phase)  # Steps 9 and 21.
         ends = (phase.iteration >= phase.iterations) | _below(state.record, self.global_target)  # Steps 10 and 11.
         ends &= ~phase.local
         phase = select(ends, Phase(jnp.ones((), bool), jnp.int32(0), phase.left, phase.left), phase)  # Step 12.
@@ -155,7 +155,7 @@ class AnnealedPSO(Method):
 
         swarm = _changed_if(ends | chosen.any(), shaken, swarm)
         kicks = state.kicks + chosen.sum(dtype=jnp.int32)
-        return State(swarm, state.guides, state.record, annealing, phase, stall, kicks, state.box, state.random.next())
+        return State(swarm, state.guides, state.record, state.annealing, phase, stall, kicks, state.box, state.random.next())
 
     def done(self, state: State) -> Array:
         """Step 21."""
@@ -197,12 +197,13 @@ class AnnealedPSO(Method):
         lucky = state.random.uniform("stall", (self.particles,), jnp.float32) < self.kick_probability
         return Stall(lowest, jnp.where(stalled, 0, count)), stalled & lucky
 
-    def _cool(self, annealing: Annealing, bests: Scores, phase: Phase) -> Annealing:
+    def _cool(self, annealing: Annealing, bests: Offer, phase: Phase) -> Annealing:
+        finished = phase.iteration + 1
         if self.cooling == "halving":
-            return halve(annealing, phase.iteration, phase.iterations)
+            return halve(annealing, finished, phase.iterations)
         dtype = annealing.temperature.dtype
-        share_left = jnp.maximum(1 - phase.iteration.astype(dtype) / jnp.maximum(phase.iterations, 1), 0)
-        return replace(annealing, temperature=self.temperature_scale * spread(bests) * share_left)
+        share_left = jnp.maximum(1 - finished.astype(dtype) / jnp.maximum(phase.iterations, 1), 0)
+        return replace(annealing, temperature=self.temperature_scale * spread(bests.scores, bests.ranks) * share_left)
 
     def _scatter(self, swarm: Swarm, record: Record, uniform: Array, box: Box) -> Swarm:
         """Start at rest around the best point, with the first particle exactly on it."""

@@ -28,6 +28,7 @@ class Offer:
     swarm: Swarm
     improved: Array
     scores: Scores
+    ranks: Array
     temperature: Array
     anew: Array  # Whether a phase has just begun, so that every offer is taken.
 
@@ -44,7 +45,7 @@ def update_guides(guides: Guides, offer: Offer, local: Array, reach: Array, unif
     shared = offer.to(first, offer.scores.argbest()[None], uniform[:1])  # One draw serves the whole swarm's gBest.
 
     def each() -> Guides:
-        return offer.to(guides, ring_best(offer.scores, reach), jnp.where(local, uniform, uniform[0]))
+        return offer.to(guides, ring_best(offer.ranks, reach), jnp.where(local, uniform, uniform[0]))
 
     def alike() -> Guides:
         return jax.tree.map(lambda one, many: jnp.broadcast_to(one, many.shape), shared, guides)
