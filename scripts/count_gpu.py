@@ -29,7 +29,7 @@ def plain_call(method):
         request = Request(rastrigin, BOX, False, FLOAT32, [], method, trials=TRIALS, tile=TRIALS)
         driver = CompiledDriver(set_up(request).search)
         driver.trace()
-    chunk = driver.programs[0][1].jaxpr
+    chunk = driver.programs[0][0].jaxpr
     return functools.partial(run_on, GPU, chunk), *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in chunk.in_avals)
 
 

@@ -56,7 +56,7 @@ class Optimizer:
             self._run = run_of(self._setup)
             assert isinstance(self._run.driver, HostDriver)
             self._driver = self._run.driver
-            self._run.put(0, self._driver.opened(0, None, self._driver.devices[0]))
+            self._run.put(0, self._driver.opened(0))
         self._args, self._asked = as_arguments(args), False
 
     @property

@@ -14,7 +14,7 @@ from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, tr
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import Needs, choose_block, choose_layout, require_memory
-from jaxswarm.engine.job import Job, Layout, Search, chain
+from jaxswarm.engine.job import Job, Layout, Search, Stage, chain
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.identity import Subject
@@ -104,11 +104,11 @@ def set_up(request: Request) -> Setup:
     job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
     count = 1 if indices is None else len(indices)
     stages = list(chain(stages, request.dtype))
-    needs = Needs.of(job, stages)
-    layout = _layout(request, needs, None if indices is None else count)
+    data = [] if request.on_host else jax.tree.leaves(trial_args)
+    needs = Needs.of(job, stages, data)
+    layout = _layout(request, stages, needs, None if indices is None else count)
     job = replace(job, block=choose_block(needs, stages, layout.tile, request.abreast))
     require_memory(job, needs, count, layout, request.abreast)
-    data = [] if request.on_host else jax.tree.leaves(trial_args)
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
     search = Search(job, tuple(stages), numbers.astype(np.int32), data, layout)
     recorded = method if isinstance(method, str) else with_rng(method, request.rng)
@@ -121,9 +121,9 @@ def _asker(method: Any, polish: Method | None) -> str | None:
     return None if polish is None else "polish"
 
 
-def _layout(request: Request, needs: Needs, trials: int | None) -> Layout:
+def _layout(request: Request, stages: list[Stage], needs: Needs, trials: int | None) -> Layout:
     """A lone trial pays for no padding."""
     if request.on_host or (trials is None and request.tile is None):
         return Layout()
     tile = None if request.tile is None else whole_number("tile", request.tile, 1, MAX_TILE)
-    return choose_layout(needs, trials or 1, tile)
+    return choose_layout(needs, trials or 1, tile, request.abreast or any(stage.hands_on for stage in stages))

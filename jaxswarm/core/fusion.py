@@ -176,7 +176,12 @@ def _undone(value: Value, permutation: Sequence[int]) -> Value | None:
 
 def _identity(operation: Operation) -> Hashable:
     eqn = operation.eqn
-    if not (operation.fuses or operation.is_sine or operation.name in _SCALAR or operation.name.startswith(("reduce_", "dot_"))):
+    if not (
+        operation.fuses
+        or operation.is_sine
+        or operation.name in _SCALAR
+        or operation.name.startswith(("reduce_", "dot_"))
+    ):
         return operation
     pairs = zip(eqn.invars, operation.inputs, strict=True)
     inputs = tuple(_literal(atom) if isinstance(atom, core.Literal) else value for atom, value in pairs)
@@ -232,7 +237,11 @@ def _repeats(value: Value, work: frozenset[Operation]) -> bool:
         return True
     if value.stored:
         return any(reader.name in _SCALAR or not _reads_memory(reader) for reader in value.readers)
-    if size > 1 and len(work) > 2 and any(reader.fuses and math.prod(reader.outputs[0].shape) > size for reader in value.readers):
+    if (
+        size > 1
+        and len(work) > 2
+        and any(reader.fuses and math.prod(reader.outputs[0].shape) > size for reader in value.readers)
+    ):
         return True
     if any(reader.name.startswith("reduce_") for reader in value.readers):
         return len(work) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)

@@ -2,40 +2,74 @@
 
 import functools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import pytree
 from jaxswarm.engine.devices import workers
 from jaxswarm.engine.driver import Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.programs import Program, program
-from jaxswarm.engine.tiles import in_blocks, over_lanes, over_tiles
-from jaxswarm.engine.trial import Trial, begin, booked
+from jaxswarm.engine.table import blank_rows
+from jaxswarm.engine.tiles import begin_tile, goes_on, in_blocks
+from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.problems.fingerprint import is_key
 
 _CHUNK_SECONDS = 0.15  # How long Ctrl-C, the clock and the progress bar may have to wait.
 _FIRST_CHUNK, _LONGEST_CHUNK = 4, 2**24  # In iterations.
 _MOST_GROWTH = 64
 
 
-@dataclass(frozen=True)
-class Begin:
-    tile: int
+@pytree
+class Queue:
+    """A group's tiles take their turns. Only the one at `place` has a state, so no other is ever stored or copied."""
 
-    def __call__(self, job: Job, stage: Stage, before: Method | None, trials: Trial) -> Trial:
-        one_tile = functools.partial(over_lanes, functools.partial(begin, job, stage, before))
-        return over_tiles(one_tile, trials, self.tile)
+    table: Trial
+    tile: Trial
+    place: Array
 
 
 @dataclass(frozen=True)
 class Chunk:
-    tile: int
+    """Works through a queue for so many iterations. `begin` is the trace that starts a tile on the stage."""
 
-    def __call__(self, job: Job, stage: Stage, trials: Trial, iterations: Array, goal: Array) -> Trial:
-        return over_tiles(lambda tile: in_blocks(job, stage, tile, iterations, goal), trials, self.tile)
+    begin: Program
+    first: bool
+
+    def __call__(self, job: Job, stage: Stage, handed: Any, queue: Queue, iterations: Array, goal: Array) -> Queue:
+        size, (before, state) = len(queue.tile.index), handed
+
+        def is_next(queue: Queue) -> Array:
+            waiting = lax.dynamic_index_in_dim(queue.table.index, (queue.place + 1) * size, keepdims=False) >= 0
+            return ~booked(queue.tile).active.any() & waiting & ((queue.place + 1) * size < len(queue.table.index))
+
+        def begun(queue: Queue) -> tuple[Trial, Array]:
+            tile = jax.tree.map(
+                lambda rows: lax.dynamic_slice_in_dim(rows, (queue.place + 1) * size, size), queue.table
+            )
+            tile = Trial(tile.index, tile.data) if self.first else replace(tile, state=state)
+            return self.begin.inline(job, stage, before, tile), queue.place + 1
+
+        def work(carry: tuple[Array, Queue]) -> tuple[Array, Queue]:
+            left, queue = carry
+            tile, place = lax.cond(is_next(queue), begun, lambda queue: (queue.tile, queue.place), queue)
+            done, tile = in_blocks(job, stage, tile, left, goal)
+            write = functools.partial(lax.dynamic_update_slice_in_dim, start_index=place * size, axis=0)
+            return left - done - 1, Queue(jax.tree.map(write, queue.table, replace(tile, state=None)), tile, place)
+
+        def unfinished(carry: tuple[Array, Queue]) -> Array:
+            left, queue = carry
+            return (left > 0) & (is_next(queue) | goes_on(queue.tile, goal))
+
+        if len(queue.table.index) == size:
+            return work((iterations, queue))[1]
+        return lax.while_loop(unfinished, work, (iterations, queue))[1]
 
 
 class CompiledDriver(Driver):
@@ -43,25 +77,64 @@ class CompiledDriver(Driver):
 
     def __init__(self, search: Search) -> None:
         super().__init__(search, workers())
-        self.opening = Begin(search.layout.tile)
         self._iterations = [_FIRST_CHUNK] * len(search.stages)
+        self._idle: dict[tuple[Program, Any], Trial] = {}  # A tile that has nothing to do, to head a queue.
 
     def unstarted(self, number: int) -> Trial:
         return Trial(*self.search.lanes(self.search.rows(number), self.search.layout.lanes))
 
-    def following(self, stage: Stage, carry: Trial) -> list[Program]:
-        return [program(Chunk(self.search.layout.tile), self.search.job, stage, carry, np.int32(0), np.int32(0))]
+    def stage_programs(self, stage: Stage, before: Method | None, trials: Trial) -> list[Program]:
+        job, layout, zero = self.search.job, self.search.layout, np.int32(0)
+        begin = program(begin_tile, job, stage, before, _resized(trials, layout.tile))
+        queue = Queue(_resized(replace(begin.shapes, state=None), layout.lanes), begin.shapes, zero)  # type: ignore[arg-type]
+        return [program(Chunk(begin, trials.ledger is None), job, stage, (before, trials.state), queue, zero, zero)]
 
-    def trials(self, carry: Trial) -> Trial:
-        return carry
+    def trials(self, carry: Queue) -> Trial:
+        """The state is of use only where a group is one tile, as it is whenever a stage hands its population on."""
+        return replace(carry.table, state=carry.tile.state)
 
     def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
-        group, (job, stages) = self.opened(number, group, device), self.placed(device)
-        iterations, chunk, started = self._iterations[group.stage], self.programs[group.stage][1], time.perf_counter()
-        trials = chunk(device, job, stages[group.stage], group.carry, np.int32(iterations), np.int32(goal))
-        nfev, limit = np.asarray(booked(trials).nfev), np.asarray(booked(trials).limit)
-        active = nfev < limit
-        if (active & (nfev < goal)).any():  # Only a chunk that ran to its end shows the pace.
+        job, stages = self.placed(device)
+        if group is None or group.stage_over:
+            place, stage, before, trials, (chunk,) = self.next_stage(number, group, device)
+            handed, queue = (before, trials.state), self._queue(trials, chunk, device)
+        else:
+            place, stage, queue, (chunk,) = group.stage, stages[group.stage], group.carry, self.programs[group.stage]
+            handed = self._nothing_handed(place, device)
+        iterations, started = self._iterations[place], time.perf_counter()
+        queue = chunk(device, job, stage, handed, queue, np.int32(iterations), np.int32(goal))
+        nfev, limit = np.asarray(booked(queue.tile).nfev), np.asarray(booked(queue.tile).limit)
+        rows, active = self.search.rows(number), nfev < limit
+        waiting = rows.start + (int(queue.place) + 1) * len(nfev) < rows.stop
+        if (active & (nfev < goal)).any() or (waiting and not active.any()):  # Only then did it run to its end.
             growth = min(_CHUNK_SECONDS / (time.perf_counter() - started), _MOST_GROWTH)
-            self._iterations[group.stage] = min(max(int(iterations * growth), 1), _LONGEST_CHUNK)
-        return Group(group.stage, trials, not active.any(), int(nfev.min(where=active, initial=nfev.max())))
+            self._iterations[place] = min(max(int(iterations * growth), 1), _LONGEST_CHUNK)
+        return Group(place, queue, not (waiting or active.any()), int(nfev.min(where=active, initial=nfev.max())))
+
+    def _queue(self, trials: Trial, chunk: Program, device: Any) -> Queue:
+        if (chunk, device) not in self._idle:
+            self._idle[chunk, device] = jax.device_put(_zeros(chunk.shapes.tile), device)
+        table = replace(trials, state=None)
+        if trials.ledger is None:
+            table = replace(blank_rows(self.search, chunk.shapes.table), index=trials.index, data=trials.data)
+        return Queue(table, self._idle[chunk, device], np.int32(-1))  # type: ignore[arg-type]
+
+    def _nothing_handed(self, place: int, device: Any) -> tuple[Method | None, Any]:
+        """Stands in for what a stage took from the last, once its tile has begun."""
+        stages = self.placed(device)[1]
+        if not stages[place].takes_population:
+            return None, None
+        return stages[place - 1].method, _zeros(self.programs[place - 1][0].shapes.tile.state)
+
+
+def _zeros(shapes: Any) -> Any:
+    def leaf(like: Any) -> Any:
+        if is_key(like):
+            return jnp.zeros(like.shape, like.dtype)
+        return np.zeros(like.shape, like.dtype)
+
+    return jax.tree.map(leaf, shapes)
+
+
+def _resized(trials: Trial, lanes: int) -> Trial:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((lanes, *leaf.shape[1:]), leaf.dtype), trials)

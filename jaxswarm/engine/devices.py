@@ -13,13 +13,13 @@ import psutil
 from jaxswarm.core.backend import BACKENDS, backend_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.scores import Scores
-from jaxswarm.engine.diagnostics import POSITION_TRIALS
 from jaxswarm.engine.job import Job, Layout, Search, Stage
 from jaxswarm.engine.programs import program
 
 _TILE_BYTES = 2**19  # The most that one array of a CPU's tile should take, if the tile is to stay in cache.
-_GROUP_BYTES = 2**23  # Past this, copying a group in and out costs more than the dispatches that it saves.
-_GROUP_WORK = 2**22  # Operations in one batch of a group. Past this, a dispatch costs nothing beside its work.
+_CACHE_BYTES = 2**21  # The most for all of its arrays together, of which a loop touches a few at a time.
+_GROUP_BYTES = 2**20  # Of ledgers, samples and `trial_args`.
+_FEWEST_ROUNDS = 6  # Groups for each thread, so that all finish at about the same time.
 _BLOCK_WORK = 2**35  # Operations in a block: some milliseconds of a GPU, the most that a stop can waste.
 _STATE_COPIES, _BATCH_COPIES = 3, 6  # About how many of each a trial holds at once.
 _DEVICE_SHARE = 0.25  # Of an accelerator's memory, for one tile.
@@ -33,16 +33,18 @@ class Needs:
         rows: The points in a batch.
         array: The bytes in its largest array.
         memory: The bytes in all of them.
+        kept: The bytes that outlast its state.
         work: The operations in scoring one batch.
     """
 
     rows: int
     array: int
     memory: int
+    kept: int
     work: int
 
     @staticmethod
-    def of(job: Job, stages: Sequence[Stage]) -> "Needs":
+    def of(job: Job, stages: Sequence[Stage], data: Sequence[Any]) -> "Needs":
         rows = max(max(stage.method.first_batch(0), stage.method.batch) for stage in stages)
         footprint, work = (1, 1) if job.objective is None else (job.objective.footprint, job.objective.work)
         point = job.box.dim * job.box.low.dtype.itemsize
@@ -51,7 +53,14 @@ class Needs:
         kinds = {jax.tree.structure(stage.method): stage.method for stage in stages}
         states = [_state_bytes(job, method) for method in kinds.values()]
         memory = _STATE_COPIES * max(map(sum, states)) + (_BATCH_COPIES + samples) * rows * point + 2 * scoring
-        return Needs(rows, max(scoring, *map(max, states)), memory, rows * max(work, job.box.dim))
+        sampled = sum(0 if array is None else len(array) for array in (job.rules.grid, job.rules.milestones))
+        carried = (
+            point
+            + (sampled + 16) * job.box.low.dtype.itemsize
+            + samples * rows * point
+            + sum(leaf.nbytes // len(leaf) for leaf in data)
+        )
+        return Needs(rows, max(scoring, *map(max, states)), memory, carried, rows * max(work, job.box.dim))
 
 
 def devices() -> list[Any]:
@@ -71,18 +80,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def choose_layout(needs: Needs, trials: int, tile: int | None) -> Layout:
-    """On a CPU the shapes do not depend on the number of trials, so that a trial's bits do not either."""
+def choose_layout(needs: Needs, trials: int, tile: int | None, singly: bool) -> Layout:
+    """On a CPU the shapes do not depend on the number of trials, so that a trial's bits do not either.
+
+    `singly` gives each tile a group of its own, so that every state is kept.
+    """
     found = devices()
     backend = backend_of(found[0])
     if tile is None and backend.tile is not None:
-        tile = _power_of_two_below(min(backend.tile, _TILE_BYTES // needs.array))
+        tile = _power_of_two_below(min(backend.tile, _TILE_BYTES // needs.array, _CACHE_BYTES // needs.memory))
     elif tile is None:
         tile = _even_share(trials, int(_DEVICE_SHARE * _memory(found[0])) // needs.memory, len(found))
-    room = min(backend.tiles, _GROUP_WORK // (tile * needs.work), _GROUP_BYTES // (tile * needs.memory))
-    room, tiles, threads = _power_of_two_below(room), math.ceil(trials / tile), len(workers())
-    rounds = math.ceil(tiles / (room * threads))
-    return Layout(tile, tile * room, tile * math.ceil(tiles / (rounds * threads)))
+    room = _power_of_two_below(min(backend.tiles, _GROUP_BYTES // (tile * needs.kept)))
+    tiles, threads = math.ceil(trials / tile), len(workers())
+    rounds = max(math.ceil(tiles / (room * threads)), _FEWEST_ROUNDS)
+    return Layout(tile, tile * room, tile if singly else tile * math.ceil(tiles / (rounds * threads)))
 
 
 def choose_block(needs: Needs, stages: Sequence[Stage], tile: int, watched: bool) -> int:
@@ -98,7 +110,9 @@ def require_memory(job: Job, needs: Needs, trials: int, layout: Layout, abreast:
     device, rules = devices()[0], job.rules
     on_cpu = device.platform == "cpu"
     groups = math.ceil(trials / layout.group)
-    working = layout.lanes * needs.memory * (groups if abreast else min(groups, cores() if on_cpu else 1))
+    working = (layout.tile * needs.memory + 2 * layout.lanes * needs.kept) * (
+        groups if abreast else min(groups, cores() if on_cpu else 1)
+    )
     sampled = sum(0 if array is None else len(array) for array in (rules.grid, rules.milestones))
     kept = (2 * job.box.dim + 2 * sampled + 16) * job.box.low.dtype.itemsize
     demands = [(trials * kept + working * on_cpu, psutil.virtual_memory().available)]
@@ -111,9 +125,9 @@ def require_memory(job: Job, needs: Needs, trials: int, layout: Layout, abreast:
             )
 
 
-def require_table(search: Search, row_bytes: int, position_bytes: int) -> None:
+def require_table(search: Search, size: int) -> None:
     """The same for diagnostics, whose size is known only once the method has been traced."""
-    needed = 2 * (search.count * row_bytes + min(search.count, POSITION_TRIALS) * position_bytes)
+    needed = 2 * size
     if needed > (free := psutil.virtual_memory().available):
         raise MemoryError(
             f"The diagnostics of {search.count:,} trials need about {needed / 2**30:,.1f} GiB of memory, and "

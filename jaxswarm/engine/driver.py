@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.ledger import Status
-from jaxswarm.engine.programs import Program, program
+from jaxswarm.engine.programs import Program
 from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
 
 RENEWED = -1  # The stage of trials that have lost their state, and begin the search again from their best points.
@@ -25,22 +26,29 @@ class Group:
     nfev: int  # The fewest evaluations of a trial that is still going.
 
 
+class Entry(NamedTuple):
+    place: int
+    stage: Stage
+    before: Method | None
+    trials: Trial
+    programs: list[Program]
+
+
 class Driver:
     """Moves groups of trials on. A subclass says how a stage opens, and how its batches get their scores."""
 
     callback_share: ClassVar[float]  # Of the budget, between two calls of a callback.
-    opening: Callable[..., Any]  # From (job, stage, before, trials) to the stage's first carry.
 
     def __init__(self, search: Search, devices: list[Any]) -> None:
         self.search, self.devices = search, devices[: search.groups]
-        self.programs: list[list[Program]] = []  # For each stage, with its opening first.
+        self.programs: list[list[Program]] = []  # For each stage.
         self._placed: dict[Any, tuple[Job, tuple[Stage, ...]]] = {}
 
     def unstarted(self, number: int) -> Trial:
         raise NotImplementedError
 
-    def following(self, stage: Stage, carry: Any) -> list[Program]:
-        """The programs that go on from a stage's first carry."""
+    def stage_programs(self, stage: Stage, before: Method | None, trials: Trial) -> list[Program]:
+        """Trace a stage, for trials like these that enter it."""
         raise NotImplementedError
 
     def trials(self, carry: Any) -> Trial:
@@ -57,9 +65,8 @@ class Driver:
         """Trace the stages in turn, and pass on each program as soon as it could be compiled."""
 
         def trace_stage(stage: Stage, before: Any, trials: Trial) -> Trial:
-            traced(first := program(self.opening, self.search.job, stage, before, trials))
-            self.programs.append([first, *self.following(stage, first.shapes)])
-            for each in self.programs[-1][1:]:
+            self.programs.append(self.stage_programs(stage, before, trials))
+            for each in self.programs[-1]:
                 traced(each)
             return self.trials(self.programs[-1][-1].shapes)
 
@@ -70,18 +77,15 @@ class Driver:
             self._placed[device] = jax.device_put((self.search.job, self.search.stages), device)
         return self._placed[device]
 
-    def opened(self, number: int, group: Group | None, device: Any) -> Group:
-        """The group itself or, if it has no stage under way, the group at the start of its next."""
-        if group is not None and not group.stage_over:
-            return group
-        job, stages = self.placed(device)
+    def next_stage(self, number: int, group: Group | None, device: Any) -> Entry:
+        """The stage that a group enters next, and what it brings."""
+        _, stages = self.placed(device)
         place = 0 if group is None else group.stage + 1
-        stage, opening = stages[place], self.programs[place][0]
         handed = handed_to(stages, place, self.unstarted(number) if group is None else self.trials(group.carry))
-        if group is not None and group.stage == RENEWED:
-            stage = replace(stage, number=np.int32(len(stages)))  # Or it would draw its first points again.
-            opening = program(self.opening, job, stage, *handed)
-        return Group(place, opening(device, job, stage, *handed), False, 0 if group is None else group.nfev)
+        if group is None or group.stage != RENEWED:
+            return Entry(place, stages[place], *handed, self.programs[place])
+        stage = replace(stages[0], number=np.int32(len(stages)))  # Or it would draw its first points again.
+        return Entry(place, stage, *handed, self.stage_programs(stage, *handed))
 
     def finished(self, group: Group) -> bool:
         """Whether no stage is left that has anything to do."""

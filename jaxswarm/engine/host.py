@@ -74,7 +74,6 @@ class HostDriver(Driver):
     """
 
     callback_share = 0
-    opening = staticmethod(ask_first)
 
     def __init__(self, search: Search, objective: HostObjective) -> None:
         super().__init__(search, jax.local_devices(backend="cpu")[:1])
@@ -89,9 +88,10 @@ class HostDriver(Driver):
     def unstarted(self, number: int) -> Trial:
         return Trial(self.search.indices[number], [])
 
-    def following(self, stage: Stage, carry: Asking) -> list[Program]:
-        second = program(tell_and_ask, self.search.job, stage, carry, self._blank(carry))
-        return [second, program(tell_and_ask, self.search.job, stage, second.shapes, self._blank(second.shapes))]
+    def stage_programs(self, stage: Stage, before: Method | None, trials: Trial) -> list[Program]:
+        first = program(ask_first, self.search.job, stage, before, trials)
+        second = program(tell_and_ask, self.search.job, stage, first.shapes, self._blank(first.shapes))
+        return [first, second, program(tell_and_ask, self.search.job, stage, second.shapes, self._blank(second.shapes))]
 
     def trials(self, carry: Asking) -> Trial:
         return carry.trial
@@ -100,7 +100,7 @@ class HostDriver(Driver):
         return self.programs[stage][".turn" in names].shapes
 
     def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
-        group = self.opened(number, group, device)
+        group = group or self.opened(number)
         points, keys = self.points(group), self.keys(group) if self.objective.takes_key else None
         values, violations = self.objective.score(points, keys, number)
         if number == 0 and group.nfev == self._raised < _FEWEST_RAISED:
@@ -108,6 +108,12 @@ class HostDriver(Driver):
             if self._raised >= _FEWEST_RAISED:
                 raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
         return self.tell(group, values, violations)
+
+    def opened(self, number: int, group: Group | None = None) -> Group:
+        """At the start of the first stage, or of the one after the group's."""
+        place, stage, before, trial, programs = self.next_stage(number, group, device := self.devices[0])
+        asking = programs[0](device, self.placed(device)[0], stage, before, trial)
+        return Group(place, asking, False, 0 if group is None else group.nfev)
 
     def points(self, group: Group) -> np.ndarray:
         return np.asarray(group.carry.batch.points)[np.asarray(group.carry.batch.live)]
@@ -130,11 +136,16 @@ class HostDriver(Driver):
     def _told(self, group: Group, results: np.ndarray) -> Group:
         job, stages = self.placed(device := self.devices[0])
         arguments = (job, stages[group.stage], group.carry, results)
-        told = self.programs[group.stage][1 if group.carry.turn is None else 2]
-        asking = (program(tell_only, *arguments) if group.stage == RENEWED else told)(device, *arguments)
+        if group.stage == RENEWED:
+            told = program(tell_only, *arguments)
+        elif group.carry.turn is not None:
+            told = self.programs[group.stage][2]
+        else:  # A renewed trial's first batch is another than a new one's.
+            told = program(tell_and_ask, *arguments)
+        asking = told(device, *arguments)
         nfev, limit = np.asarray(asking.trial.ledger.nfev), np.asarray(asking.trial.ledger.limit)
         group = Group(group.stage, asking, bool(nfev >= limit), int(nfev))
-        return group if self.finished(group) else self.opened(0, group, device)
+        return self.opened(0, group) if group.stage_over and not self.finished(group) else group
 
     def _blank(self, asking: Asking) -> np.ndarray:
         points = asking.batch.points

@@ -24,7 +24,8 @@ def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> C
         "renewed": False,
     }
     arrays = {name: array for name, array in arrays.items() if not name.endswith(":.summary")}
-    return manifest, arrays | (_leaders(arrays) if stages[0]["method"]["class"] == "PSO" else {})
+    arrays |= _leaders(arrays) if stages[0]["method"]["class"] == "PSO" else {}
+    return manifest, arrays if settings["external"] else _in_queues(arrays)
 
 
 def _methods_of_format_1(stages: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -45,6 +46,20 @@ def _leaders(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if f"{trial}.state.swarm.best" in arrays:
             leaders[f"{trial}.state.leader{part}"] = array
     return leaders
+
+
+def _in_queues(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A tile that was under way becomes a queue of that one tile."""
+    queues = {}
+    for name, array in arrays.items():
+        group, colon, part = name.partition(":")
+        if not colon:
+            queues[name] = array
+            continue
+        queues |= {f"{group}:.tile{part}": array, f"{group}:.place": np.zeros((), np.int32)}
+        if not part.startswith(".state"):
+            queues[f"{group}:.table{part}"] = array
+    return queues
 
 
 MIGRATIONS: dict[int, Callable[..., Contents]] = {1: _from_format_1}

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from jaxswarm.core.backend import BACKENDS, Backend, backend_of
 from jaxswarm.core.fusion import run_on
@@ -53,6 +54,10 @@ class Program:
             return lowered.compile(backend.options(self.jaxpr.jaxpr))
         except jax.errors.JaxRuntimeError:  # Another XLA may lack an option, which only costs speed.
             return lowered.compile()
+
+    def inline(self, *arguments: Any) -> Any:
+        """Use the trace inside another."""
+        return jax.tree.unflatten(self._result, jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments)))
 
     def __call__(self, device: Any, *arguments: Any) -> Any:
         executable = self._executables.get(device) or self.compile(device)

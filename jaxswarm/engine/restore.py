@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from jaxswarm.engine.checkpoint import Saved
+from jaxswarm.engine.compiled import Queue
 from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.host import Asking
-from jaxswarm.engine.trial import Batch
+from jaxswarm.engine.trial import Batch, Trial
 
 
 def prefix_of(number: int) -> str:
@@ -22,9 +23,9 @@ def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool
         if saved.holds(prefix, shapes):
             return Group(stage, saved.tree(prefix, shapes), stage_over, nfev)
     shapes = driver.programs[0][-1].shapes
-    trials = replace(driver.trials(shapes), state=None)
-    if not isinstance(shapes, Asking):
-        return Group(RENEWED, saved.tree(prefix, trials), True, nfev)
+    if isinstance(shapes, Queue):
+        return Group(RENEWED, Queue(saved.tree(f"{prefix}.table", shapes.table), Trial(None, []), None), True, nfev)  # type: ignore[arg-type]
+    trials = replace(shapes.trial, state=None)
     # The host may be scoring the last batch already, so that is entered first.
     batch = Batch(*(saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")))
     return Group(RENEWED, saved.tree(prefix, Asking(trials, batch)), False, nfev)

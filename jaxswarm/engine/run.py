@@ -19,7 +19,7 @@ from jaxswarm.engine.programs import Program, precision
 from jaxswarm.engine.progress import progress_bar
 from jaxswarm.engine.restore import prefix_of, restored_group
 from jaxswarm.engine.table import blank_table, write_rows
-from jaxswarm.engine.trial import Trial
+from jaxswarm.engine.trial import Trial, booked
 
 _CLOCK_ROUNDS = 40  # Under `max_seconds`, each group gets about this many turns, so that all get a like share.
 _SAVE_SECONDS = 0.5
@@ -161,8 +161,10 @@ class Run:
             return
         self._next_look = time.monotonic() + 0.05
         with self._lock:
-            spent = sum(group.nfev for group in self.going.values())
-        share = (np.count_nonzero(self.done) + spent / int(self.search.job.rules.max_evals)) / len(self.done)
+            going = list(self.going.values())
+        spent = sum(np.asarray(booked(self.driver.trials(group.carry)).nfev).sum(dtype=float) for group in going)
+        trials = np.count_nonzero(self.done) * self.search.layout.group + spent / int(self.search.job.rules.max_evals)
+        share = trials / self.search.count
         self._show(max(share - self._shown, 0))
         self._shown = max(share, self._shown)
         if time.monotonic() >= self._next_save:

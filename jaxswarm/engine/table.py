@@ -1,5 +1,6 @@
 """The results of all trials, as NumPy arrays that finished groups are copied into."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,22 +12,24 @@ from jaxswarm.engine.job import Search
 from jaxswarm.engine.trial import Trial, outcome
 
 
+def blank_rows(search: Search, shapes: Trial) -> Trial:
+    """A trial that has not begun has no finite value."""
+    shapes = replace(shapes, data=[])
+    rows = jax.tree.map(lambda leaf: np.full(leaf.shape, np.inf if leaf.dtype.kind == "f" else 0, leaf.dtype), shapes)
+    rows.ledger.record.point[:] = search.job.box.low
+    return rows
+
+
 def blank_table(search: Search, trials: Trial) -> Trial:
-    """Rows for every trial, given the shapes of one or of some. A trial that has not begun has no finite value."""
-    lane = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[trials.index.ndim :], leaf.dtype), trials)
-    leaves, structure = jax.tree.flatten_with_path(outcome(lane))
-    names = [jax.tree_util.keystr(path) for path, _ in leaves]
-    sizes = {name: leaf.size * leaf.dtype.itemsize for name, (_, leaf) in zip(names, leaves, strict=True)}
-    positions = sizes.pop(".samples.values['positions']", 0)
-    require_table(search, sum(sizes.values()), positions)
+    """Rows for every trial, given the shapes of one or of some."""
 
-    def rows(name: str, leaf: Any) -> np.ndarray:
-        count = search.count if name in sizes else min(search.count, POSITION_TRIALS)
-        return np.full((count, *leaf.shape), np.inf if leaf.dtype.kind == "f" else 0, leaf.dtype)
+    def for_all(path: Any, leaf: Any) -> jax.ShapeDtypeStruct:
+        count = min(search.count, POSITION_TRIALS) if "'positions'" in jax.tree_util.keystr(path) else search.count
+        return jax.ShapeDtypeStruct((count, *leaf.shape[trials.index.ndim :]), leaf.dtype)
 
-    table = jax.tree.unflatten(structure, [rows(name, leaf) for name, (_, leaf) in zip(names, leaves, strict=True)])
-    table.ledger.record.point[:] = search.job.box.low
-    return table
+    shapes = jax.tree.map_with_path(for_all, outcome(trials))
+    require_table(search, sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes)))
+    return blank_rows(search, shapes)
 
 
 def write_rows(table: Trial, rows: slice, trials: Trial) -> None:

@@ -1,6 +1,7 @@
-"""Trials side by side: under `vmap` in a tile, tile after tile in a group, and block after block of iterations."""
+"""Trials side by side: under `vmap` in a tile, and block after block of iterations."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxswarm.core.backend import Backend, by_backend
+from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.ledger import MAX_EVALS
 from jaxswarm.engine.trial import Trial, begin, booked, outcome, step, through_stages
@@ -21,46 +23,53 @@ def over_lanes(function: Callable[[Trial], Trial], trials: Trial) -> Trial:
     return jax.vmap(function)(trials) if len(trials.index) > 1 else _only(function, trials)
 
 
-def over_tiles(function: Callable[[Trial], Trial], trials: Trial, tile: int) -> Trial:
-    if len(trials.index) == tile:
-        return function(trials)
-    tiles = lax.map(function, jax.tree.map(lambda leaf: leaf.reshape(len(leaf) // tile, tile, *leaf.shape[1:]), trials))
-    return jax.tree.map(lambda leaf: leaf.reshape(len(trials.index), *leaf.shape[2:]), tiles)
+def begin_tile(job: Job, stage: Stage, before: Method | None, trials: Trial) -> Trial:
+    return over_lanes(functools.partial(begin, job, stage, before), trials)
 
 
-def in_blocks(job: Job, stage: Stage, trials: Trial, iterations: Any = MAX_EVALS, goal: Any = MAX_EVALS) -> Trial:
+def goes_on(trials: Trial, goal: Any) -> Array:
+    ledger = booked(trials)
+    return (ledger.nfev < jnp.minimum(ledger.limit, goal)).any()
+
+
+def in_blocks(job: Job, stage: Stage, trials: Trial, iterations: Any, goal: Any) -> tuple[Array, Trial]:
     """Iterate a tile until the stage is over, `iterations` have passed, or each trial has spent `goal` evaluations."""
     iterate = jax.jit(
         functools.partial(over_lanes, functools.partial(step, job, stage))
     )  # Traced once for all backends.
 
     def unfinished(carry: tuple[Array, Trial]) -> Array:
-        ledger = booked(carry[1])
-        return (carry[0] < iterations) & (ledger.nfev < jnp.minimum(ledger.limit, goal)).any()
+        return (carry[0] < iterations) & goes_on(carry[1], goal)
 
     def block(backend: Backend, done: Array, trials: Trial) -> tuple[Array, Trial]:
         length = min(backend.block, job.block)
         if length == 1:
             return done + 1, iterate(trials)
-        unroll = 1 << max(backend.unroll // stage.method.turns, 1).bit_length() - 1
-        return done + length, lax.scan(
+        unroll = 2 ** int(math.log2(max(backend.unroll // stage.method.turns, 1)))
+        trials, _ = lax.scan(
             lambda trials, _: (jax.tree.map(_stored, iterate(trials)), None), trials, length=length, unroll=unroll
-        )[0]
+        )
+        return done + length, trials
 
-    return lax.while_loop(unfinished, lambda carry: by_backend(block, *carry), (jnp.int32(0), trials))[1]
+    return lax.while_loop(unfinished, lambda carry: by_backend(block, *carry), (jnp.int32(0), trials))
 
 
-def run_whole(search: Search, repeat: Repeat = in_blocks) -> Trial:
+def to_the_end(job: Job, stage: Stage, trials: Trial) -> Trial:
+    return in_blocks(job, stage, trials, MAX_EVALS, MAX_EVALS)[1]
+
+
+def run_whole(search: Search, repeat: Repeat = to_the_end) -> Trial:
     """All stages of all trials as one computation, for calls under `jit`, `vmap` or `grad`."""
     tile = search.layout.tile
     lanes = Trial(*search.lanes(slice(0, search.count), -(-search.count // tile) * tile))
     job, stages, lanes = jax.tree.map(jnp.asarray, (search.job, search.stages, lanes))
 
     def run_stage(stage: Stage, before: Any, trials: Trial) -> Trial:
-        return repeat(job, stage, over_lanes(functools.partial(begin, job, stage, before), trials))
+        return repeat(job, stage, begin_tile(job, stage, before, trials))
 
-    table = over_tiles(lambda trials: outcome(through_stages(stages, trials, run_stage)), lanes, tile)
-    return jax.tree.map(lambda leaf: leaf[: search.count], table)
+    tiles = jax.tree.map(lambda leaf: leaf.reshape(len(leaf) // tile, tile, *leaf.shape[1:]), lanes)
+    table = lax.map(lambda trials: outcome(through_stages(stages, trials, run_stage)), tiles)
+    return jax.tree.map(lambda leaf: leaf.reshape(len(lanes.index), *leaf.shape[2:])[: search.count], table)
 
 
 def _stored(leaf: Array) -> Array:

@@ -194,7 +194,7 @@ class AIO(Method):
         return (take(chosen, state.grouping.chosen) == both)[..., None], chosen[0] == both
 
     def _working(self, state: State) -> Swarm:
-        """Each dimension's coordinates from its own population. As a sum this vectorises, and as a choice it does not."""
+        """Each dimension from its own population. As a sum this vectorises, and as a choice it does not."""
         chosen = _either(*self._owners(state), state.populations, jax.tree.map(jnp.zeros_like, state.populations))
         return jax.tree.map(lambda both: both.sum(0), chosen)
 

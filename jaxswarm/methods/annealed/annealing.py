@@ -40,5 +40,7 @@ def spread(scores: Scores, ranks: Array) -> Array:
     """The median of the feasible values less their minimum, which no constant added to the objective changes."""
     count = scores.feasible.sum(dtype=jnp.int32)
     wanted = jnp.stack([0, (count - 1) // 2, count // 2])
-    least, below, above = take(scores.value, jnp.where(ranks == wanted[:, None], jnp.arange(len(ranks), dtype=jnp.int32), 0).max(1))
+    least, below, above = take(
+        scores.value, jnp.where(ranks == wanted[:, None], jnp.arange(len(ranks), dtype=jnp.int32), 0).max(1)
+    )
     return jnp.where(count > 0, ((below - least) + (above - least)) / 2, 0)

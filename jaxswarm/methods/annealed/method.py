@@ -155,7 +155,9 @@ class AnnealedPSO(Method):
 
         swarm = _changed_if(ends | chosen.any(), shaken, swarm)
         kicks = state.kicks + chosen.sum(dtype=jnp.int32)
-        return State(swarm, state.guides, state.record, state.annealing, phase, stall, kicks, state.box, state.random.next())
+        return State(
+            swarm, state.guides, state.record, state.annealing, phase, stall, kicks, state.box, state.random.next()
+        )
 
     def done(self, state: State) -> Array:
         """Step 21."""
