@@ -1,5 +1,6 @@
 """From the engine's ledgers to a `Result`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxswarm.core.pytree import is_traced
 from jaxswarm.engine.job import Search
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.gradients.conclusion import concluded
 from jaxswarm.problems.space import Space
 
 
@@ -22,8 +24,13 @@ def result_of(
     finished: Any = True,
     reason: Status = Status.RUNNING,
     notes: Sequence[str] = (),
+    shapes: Any = (),
 ) -> Result:
-    """`finished` marks the trials that went through all stages, and `reason` says why the others did not."""
+    """`finished` marks the trials that went through all stages, and `reason` says why the others did not.
+
+    `shapes` are those of the constraints' values: a list, or one for a constraint that was given alone.
+    """
+    table = table if is_traced(table) else concluded(table, search.job.box)
     ledger, rules = booked(table), search.job.rules
     xp = jnp if is_traced(table) else np
     score = ledger.record.score
@@ -52,7 +59,18 @@ def result_of(
         tile=search.layout.tile,
         _counts=tuple(counts.tolist()),
         _notes=tuple(notes),
+        multipliers=None if ledger.solution is None else _by_constraint(ledger.solution.multipliers, shapes),
     )
+
+
+def _by_constraint(multipliers: Any, shapes: Any) -> Any:
+    if not isinstance(shapes, list):
+        return _by_constraint(multipliers, [shapes])[0]
+    parts, start = [], 0
+    for shape in shapes:
+        parts.append(multipliers[:, start : start + math.prod(shape)].reshape(len(multipliers), *shape))
+        start += math.prod(shape)
+    return parts
 
 
 def _columns(history: Any, kept: np.ndarray, finished: Any) -> Any:

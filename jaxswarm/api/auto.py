@@ -4,8 +4,11 @@ No stage knows which kind of landscape it is on. Each goes on for as long as it 
 flows to whichever suits. Stages with the same population size share one compiled program.
 """
 
+from dataclasses import replace
+
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Stage
+from jaxswarm.gradients.sqp import SQP
 from jaxswarm.methods.cma.method import CMA, default_population
 from jaxswarm.methods.de import DE
 from jaxswarm.methods.lines import Lines
@@ -16,6 +19,7 @@ _ROUND = 5000  # Evaluations per dimension for the first round of restarts. Each
 _MEDIUM, _LARGE, _HUGE = 4, 10, 32  # Populations, as multiples of CMA-ES's usual one.
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
 _ENDLESS = 1e30
+_JUMPS = 24  # Descents of SQP in a row that may gain nothing.
 
 
 def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool) -> list[Stage]:
@@ -33,6 +37,18 @@ def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy
         stages += [Stage(DE(particles=members), cap=max_evals // (2 if constrained else 4))]
         stages += [_runs(small, 0, 1e-3, 1e-3, warm=True)]
     return stages + _restarts(small, box.dim, max_evals)
+
+
+def with_local_steps(stages: list[Stage], sqp: SQP, dim: int, max_evals: int) -> list[Stage]:
+    """Put SQP after a glance at the box, after the first run and after differential evolution.
+
+    Each of its steps solves a quadratic programme, so their number is capped too. It is never the first stage, whose
+    program no other can share.
+    """
+    first, evolution, *rest = stages
+    cap = min((1000 + 20 * dim) * sqp.batch, max_evals // 3)
+    polishing, jumping = Stage(sqp, cap=cap), Stage(replace(sqp, jumps=_JUMPS), cap=cap)
+    return [replace(first, cap=2 * first.method.batch), jumping, first, polishing, evolution, jumping, *rest]
 
 
 def _restarts(small: int, dim: int, max_evals: int) -> list[Stage]:

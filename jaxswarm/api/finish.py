@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxswarm.api.auto import with_local_steps
 from jaxswarm.api.plan import Task, least_budget
 from jaxswarm.api.result import Result
 from jaxswarm.core.protocol import Method
@@ -13,12 +14,15 @@ from jaxswarm.engine.job import Stage
 from jaxswarm.engine.ledger import Ledger
 from jaxswarm.gradients.hopping import Hopping
 from jaxswarm.gradients.polish import Polish
+from jaxswarm.gradients.sqp import SQP
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.objective import Objective, Source
 
+_POLISHES: dict[str, Method | str] = {"auto": "auto", "lbfgs": Polish(), "sqp": SQP()}
 _HOPPING_SHARE = 0.2
 _BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
 _POLISH_SHARE = 0.1
+_FEWEST_STEPS = 30  # That a descent of SQP should be able to take.
 _NO_FINITE_GRADIENT = "every gradient of the objective held a NaN"
 
 
@@ -40,11 +44,11 @@ def resolve_polish(polish: Any) -> Method | str | None:
         return None
     if polish is True or isinstance(polish, str):
         name = "lbfgs" if polish is True else polish.strip().lower().replace("-", "")
-        if name not in ("auto", "lbfgs"):
-            raise ValueError(f"There is no polish {polish!r}. {suggest(name, ['auto', 'lbfgs'])} None turns it off.")
-        return name if name == "auto" else Polish()
+        if name not in _POLISHES:
+            raise ValueError(f"There is no polish {polish!r}. {suggest(name, _POLISHES)} None turns it off.")
+        return _POLISHES[name]
     if not all(callable(getattr(polish, name, None)) for name in ("init", "update")):
-        raise TypeError(f'polish must be "auto", "lbfgs", None or something like optax.adam(1e-3), not {polish!r}.')
+        raise TypeError(f'polish must be "auto", "lbfgs", "sqp", None or the like of optax.adam(1e-3), not {polish!r}.')
     from jaxswarm.gradients.optax_polish import OptaxPolish  # Optax takes half a second to import.
 
     return OptaxPolish(transformation=polish)
@@ -78,6 +82,21 @@ def with_gradient_stages(
     if hops and patient:  # Hopping is a search, which patience ends. The best point is still to be polished.
         return _followed_by(stages, Stage(Polish(starts=1), finishing=True), _BLIND_SHARE, task)
     return stages
+
+
+def with_sqp_stages(stages: list[Stage], task: Task, sqp: SQP, auto: bool, polish: Method | None) -> list[Stage]:
+    """End with SQP, and for "auto" also use it early and often. Another polish that was named comes last of all."""
+    if auto:
+        sqp = replace(sqp, starts=1)
+        stages = with_local_steps(stages, sqp, task.box.dim, task.max_evals)
+    elif task.max_evals * _POLISH_SHARE < _FEWEST_STEPS * sqp.batch:
+        sqp = replace(sqp, starts=1)
+    last = Stage(sqp, finishing=True, takes_population=not auto)
+    share = min(_POLISH_SHARE, _FEWEST_STEPS * (10 + task.box.dim) * sqp.batch / task.max_evals)
+    stages = _followed_by(stages, last, share, task)
+    if polish is None or isinstance(polish, SQP):
+        return stages
+    return _followed_by(stages, Stage(polish, finishing=True), _POLISH_SHARE, task)
 
 
 def with_gradients_checked(result: Result, ledger: Ledger, asker: str | None) -> Result:

@@ -74,8 +74,8 @@ def minimize(
         target: Stop a trial once a feasible value is at most this.
         patience: Stop a trial's search after this many evaluations without a better point.
         max_seconds: Stop after this long, not counting compilation.
-        polish: "lbfgs" or an Optax transformation to finish with gradients, or None to use no gradients at all.
-            By default only the method "auto" uses them.
+        polish: "lbfgs" or an Optax transformation to finish with gradients, "sqp" to follow constraints too, or
+            None to take no local steps at all. By default only the method "auto" takes them.
         diff: How JAX differentiates the result. "implicit" uses the conditions of a minimum, "finite" compares
             searches with the same seed, and "unrolled" follows the iterations, for a method's coefficients.
         callback: Called from time to time with the result so far. A true value or `StopIteration` stops the run.
@@ -94,6 +94,7 @@ def minimize(
         raise TypeError(f"callback must be a function of the result so far, but it is {callback!r}.")
     if diff not in KINDS:
         raise ValueError(f"There is no diff={diff!r}. {suggest(diff, KINDS)}")
+    listed = isinstance(constraints, list | tuple)
     constraints, max_seconds = as_constraints(constraints), seconds_of(max_seconds)
     on_host = runs_on_host(fun, constraints)
     request = Request(
@@ -101,6 +102,7 @@ def minimize(
         *(trial_args, x0, noisy, target, patience, tile, rng, history, milestones, diagnostics),
         abreast=callback is not None or max_seconds is not None,
         polish=polish,
+        listed=listed,
     )
     setup = _set_up_at_default_precision(request, checkpoint) if dtype is None else _set_up_as_asked(request)
     widened = setup.space.dtype.itemsize == 8 and not wide_by_default()
@@ -187,7 +189,7 @@ def _transformed(setup: Setup) -> bool:
 def _traced_result(setup: Setup, diff: str) -> Result:
     assert isinstance(setup.source, Source)
     table = run_differentiably(setup.search, setup.source, diff)
-    result = result_of(setup.search, setup.space, table, notes=setup.notes)
+    result = result_of(setup.search, setup.space, table, notes=setup.notes, shapes=setup.constraint_shapes)
     if diff == "unrolled":  # A method with few live rows can outlast the iterations that were laid out for it.
         result = replace(result, status=jnp.where(booked(table).active, Status.RUNNING.value, result.status))
     return result[0] if setup.lone else result

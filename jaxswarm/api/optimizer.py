@@ -48,6 +48,8 @@ class Optimizer:
             **{"seed": seed, "x0": x0, "args": args, "noisy": noisy, "target": target, "patience": patience},
             history=history,
             diagnostics=diagnostics,
+            polish="auto" if as_constraints(constraints) else None,
+            listed=isinstance(constraints, list | tuple),
         )
         if any(constraint.kept.any() for constraint in request.constraints):
             raise ValueError("An Optimizer cannot honour keep_feasible. Leave it out, or use js.minimize.")
@@ -85,8 +87,8 @@ class Optimizer:
         if told.shape not in ((len(points),), (len(points), 1)):
             raise ValueError(f"tell() needs {len(points)} values, one for each point asked, not shape {told.shape}.")
         with precision(self._dtype):
-            violations = self._driver.objective.violations(points, self._args)
-            self._run.put(0, self._driver.tell(group, told.ravel(), violations))
+            results = self._driver.objective.completed(told.ravel(), points, self._args)
+            self._run.put(0, self._driver.tell(group, results))
         self._asked = False
 
     def result(self) -> Result:

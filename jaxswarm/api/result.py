@@ -45,6 +45,9 @@ class Result:
         reached: For each milestone, the count at the end of the batch that first reached it, or -1.
         diagnostics: What the method reports, sampled like `history`.
         tile: How many trials ran together. The same bits need the same tile.
+        multipliers: The Lagrange multipliers at `x`, in the structure of the constraints, such that ∇f + Σ λ∇g = 0.
+            Raising an active limit by 1 changes `fun` by -λ. They are NaN if `x` is no stationary point, and None
+            unless SQP has run.
     """
 
     x: Any
@@ -61,6 +64,7 @@ class Result:
     tile: int = static()
     _counts: tuple[int, ...] = static(())
     _notes: tuple[str, ...] = static(())
+    multipliers: Any = None
 
     @property
     def history_nfev(self) -> np.ndarray:

@@ -8,13 +8,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxswarm.api.finish import resolve_polish, with_gradient, with_gradient_stages
+from jaxswarm.api.finish import resolve_polish, with_gradient, with_gradient_stages, with_sqp_stages
+from jaxswarm.api.local import prepared_sqp
 from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages, with_rng
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import Needs, choose_block, choose_layout, require_memory
 from jaxswarm.engine.job import Job, Layout, Search, Stage, chain
+from jaxswarm.gradients.sqp import SQP
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.identity import Subject
@@ -50,6 +52,7 @@ class Request:
     diagnostics: Any = False
     abreast: bool = False  # Whether all trials must be under way at once.
     polish: Any = None
+    listed: bool = True  # Whether the constraints came as a list, and not as one.
 
 
 @dataclass(frozen=True)
@@ -70,10 +73,16 @@ class Setup:
     polish: Method | None = None
     rng: str | None = None
     diagnostics: Any = ()
+    listed: bool = True
 
     @cached_property
     def subject(self) -> Subject:
         return Subject(self.source, self.search.job.objective)
+
+    @property
+    def constraint_shapes(self) -> list[tuple[int, ...]] | tuple[int, ...]:
+        """A list of them, or the shape of a constraint that was given alone."""
+        return self.source.shapes if self.listed or not self.source.shapes else self.source.shapes[0]
 
 
 def set_up(request: Request) -> Setup:
@@ -90,18 +99,23 @@ def set_up(request: Request) -> Setup:
     named = polish if isinstance(polish, Method) else None
     asker, unasked = _asker(method, named), isinstance(method, str) and polish is not None
     objective, notes = with_gradient(source, objective, asker, unasked)
+    objective, sqp = prepared_sqp(source, objective, guesses, named, unasked, request.rng)
     differentiable = objective is not None and objective.with_gradient is not None
     task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable)
     stages = search_stages(method, task, request.rng, request.diagnostics)
     require_budget(stages, task)
     hops = isinstance(method, str) and differentiable and not task.noisy
-    stages = with_gradient_stages(stages, task, hops, named, request.patience is not None, request.rng)
+    if sqp is None:
+        stages = with_gradient_stages(stages, task, hops, named, request.patience is not None, request.rng)
+    else:
+        stages, notes = with_sqp_stages(stages, task, sqp, unasked and task.constrained and not task.noisy, named), ()
 
     stops = (request.target, request.patience, request.history, request.milestones)
     rules = rules_of(max_evals, first_batch(stages[0], given), request.dtype, *stops)
     if stages[0].watched and rules.grid is None:
         raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
     job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
+    job = job if sqp is None else replace(job, followed=sqp.constraints)
     count = 1 if indices is None else len(indices)
     stages = list(chain(stages, request.dtype))
     data = [] if request.on_host else jax.tree.leaves(trial_args)
@@ -112,13 +126,14 @@ def set_up(request: Request) -> Setup:
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
     search = Search(job, tuple(stages), numbers.astype(np.int32), data, layout)
     recorded = method if isinstance(method, str) else with_rng(method, request.rng)
-    return Setup(search, space, source, indices is None, notes, asker, recorded, named, request.rng, stages[0].watched)
+    records = (recorded, named, request.rng, stages[0].watched)
+    return Setup(search, space, source, indices is None, notes, asker, *records, request.listed)
 
 
 def _asker(method: Any, polish: Method | None) -> str | None:
     if getattr(method, "uses_gradient", False):
         return type(method).__name__
-    return None if polish is None else "polish"
+    return None if polish is None or isinstance(polish, SQP) else "polish"
 
 
 def _layout(request: Request, stages: list[Stage], needs: Needs, trials: int | None) -> Layout:

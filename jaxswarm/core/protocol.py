@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxswarm.core.backend import repeat
 from jaxswarm.core.box import Box
+from jaxswarm.core.constrained import Solution
 from jaxswarm.core.pytree import checked, pytree
 from jaxswarm.core.scores import Scores
 
@@ -30,6 +31,7 @@ class Method:
     revision: ClassVar[int] = 1  # Raised when a formula changes, so that stored runs are not mixed with new ones.
     stays_inside: ClassVar[bool] = False  # Spares a class of ours, and no subclass, the clipping of its points.
     uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
+    uses_constraints: ClassVar[bool] = False  # The same for each constraint's values. Only SQP may set it.
 
     @property
     def turns(self) -> int:
@@ -80,6 +82,10 @@ class Method:
 
     def population(self, state: Any) -> tuple[Array, Scores] | None:
         """Good points, as rows, with their scores: the places from which a later stage may start."""
+        return None
+
+    def solution(self, state: Any) -> Solution | None:
+        """Where a descent that follows the constraints has just ended."""
         return None
 
     def diagnostics(self, state: Any) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxswarm.core import ranking
+from jaxswarm.core.constrained import ConstraintValues
 from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree
 
@@ -16,12 +17,13 @@ from jaxswarm.core.pytree import pytree
 class Scores:
     """Values of points along the last axis. A failure has an infinite value and violation, and never a NaN.
 
-    `violation` is None without constraints. `gradient` has a row per point, for methods that ask for it.
+    `violation` is None without constraints. `gradient` and `constraints` have a row per point, for methods that ask.
     """
 
     value: Array
     violation: Array | None = None
     gradient: Array | None = None
+    constraints: ConstraintValues | None = None
 
     @staticmethod
     def of(value: Array, violation: Array | None = None, gradient: Array | None = None) -> "Scores":
@@ -32,10 +34,10 @@ class Scores:
     def only(self, keep: ArrayLike) -> "Scores":
         """Turn the other scores into failures."""
         violation = None if self.violation is None else jnp.where(keep, self.violation, jnp.inf)
-        return Scores(jnp.where(keep, self.value, jnp.inf), violation, self.gradient)
+        return Scores(jnp.where(keep, self.value, jnp.inf), violation, self.gradient, self.constraints)
 
     def map(self, change: Any, *others: "Scores") -> "Scores":
-        """Apply an array function to values and violations alike. The gradient is dropped."""
+        """Apply an array function to values and violations alike. All else is dropped."""
         return jax.tree.map(change, *(Scores(each.value, each.violation) for each in (self, *others)))
 
     def take(self, index: ArrayLike) -> "Scores":

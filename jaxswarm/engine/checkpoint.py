@@ -48,6 +48,8 @@ class Saved:
 
         def leaf(path: Any, like: Any) -> Any:
             array: Any = self.arrays.get(prefix + jax.tree_util.keystr(path))
+            if array is None and ".ledger.solution." in jax.tree_util.keystr(path) and "format 1" in self.manifest:
+                return np.zeros(like.shape, like.dtype)  # That format had no stage that finds one.
             if array is not None and is_key(like):
                 array = jax.random.wrap_key_data(array, impl="threefry2x32")
             if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxswarm.core.constrained import ConstraintValues
 from jaxswarm.core.protocol import Method, propose
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
@@ -31,14 +32,18 @@ class Asking:
 
 @pytree
 class Told:
-    """Stands in for the objective, with a row of values from the host and, under constraints, one of violations."""
+    """Stands in for the objective, with the rows of `HostObjective.results`."""
 
     results: Array
 
     noisy = False
 
     def score(self, *_: Any) -> Scores:
-        return Scores.of(*self.results)
+        return Scores.of(*self.results[:2])
+
+    def score_in_full(self, *_: Any) -> Scores:
+        parts = (part.T for part in jnp.split(self.results[2:], 4))
+        return replace(self.score(), constraints=ConstraintValues(*parts))
 
 
 def ask_first(job: Job, stage: Stage, before: Method | None, trial: Trial) -> Asking:
@@ -102,12 +107,12 @@ class HostDriver(Driver):
     def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
         group = group or self.opened(number)
         points, keys = self.points(group), self.keys(group) if self.objective.takes_key else None
-        values, violations = self.objective.score(points, keys, number)
+        results = self.objective.results(points, keys, number)
         if number == 0 and group.nfev == self._raised < _FEWEST_RAISED:
             self._raised += len(points) if len(self.objective.errors) >= len(points) else 0
             if self._raised >= _FEWEST_RAISED:
                 raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
-        return self.tell(group, values, violations)
+        return self.tell(group, results)
 
     def opened(self, number: int, group: Group | None = None) -> Group:
         """At the start of the first stage, or of the one after the group's."""
@@ -123,11 +128,11 @@ class HostDriver(Driver):
         keys = program(_keys, job, group.carry)(self.devices[0], job, group.carry)
         return np.asarray(keys)[np.asarray(group.carry.batch.live)]
 
-    def tell(self, group: Group, values: Any, violations: Any) -> Group:
-        """Take the scores of `points(group)`, and go on to the next batch that has any."""
+    def tell(self, group: Group, told: np.ndarray) -> Group:
+        """Take the results of `points(group)`, and go on to the next batch that has any."""
         results = self._blank(group.carry)
         with np.errstate(over="ignore"):  # A value past the range of the dtype is a failure, like any infinity.
-            results[:, np.asarray(group.carry.batch.live)] = values if violations is None else (values, violations)
+            results[:, np.asarray(group.carry.batch.live)] = told
         group = self._told(group, results)
         while not group.stage_over and not np.asarray(group.carry.batch.live).any():
             group = self._told(group, self._blank(group.carry))
@@ -148,5 +153,5 @@ class HostDriver(Driver):
         return self.opened(0, group) if group.stage_over and not self.finished(group) else group
 
     def _blank(self, asking: Asking) -> np.ndarray:
-        points = asking.batch.points
-        return np.full((1 + self.search.job.constrained, points.shape[0]), np.nan, points.dtype)
+        points, job = asking.batch.points, self.search.job
+        return np.full((1 + job.constrained + 4 * (job.followed or 0), points.shape[0]), np.nan, points.dtype)

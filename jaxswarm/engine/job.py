@@ -22,6 +22,7 @@ class Job:
         objective: None when the host scores the points.
         guesses: The rows of x0.
         block: The most iterations between two looks at the stop rules.
+        followed: How many values the constraints have in all, if a stage follows them.
     """
 
     objective: Objective | None
@@ -31,6 +32,7 @@ class Job:
     guesses: Any
     constrained: bool = static()
     block: int = static(1)
+    followed: int | None = static(None)
 
 
 @pytree

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxswarm.core.backend import if_needed
+from jaxswarm.core.constrained import Solution
 from jaxswarm.core.pytree import is_traced, pytree
 from jaxswarm.core.scores import Record, Scores
 
@@ -58,6 +59,7 @@ class Ledger:
     n_gradients: Array  # How many of the `njev` gradients were free of NaN. An infinite slope at a wall is of use.
     history: Array | None
     reached: Array | None
+    solution: Solution | None = None
 
     @staticmethod
     def blank(point: Array, rules: Rules, constrained: bool, status: Array) -> "Ledger":

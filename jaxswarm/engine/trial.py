@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxswarm.core.backend import if_needed
+from jaxswarm.core.constrained import Solution
 from jaxswarm.core.protocol import Method, inside, iterate, take_turn
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.random import Random
@@ -72,6 +73,7 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
     if ledger is None:
         status = jnp.where(trial.index < 0, Status.CONVERGED.value, Status.RUNNING.value).astype(jnp.int32)
         ledger = Ledger.blank(points[0], job.rules, job.constrained, status)
+        ledger = replace(ledger, solution=Solution.blank(points[0], job.followed) if job.followed else None)
     goes_on = (ledger.status == Status.RUNNING.value) | (stage.finishing & (ledger.status == Status.PATIENCE.value))
     allowed = jnp.clip(job.rules.max_evals - stage.reserve - ledger.nfev, 0, stage.cap)
     ledger = replace(ledger, limit=ledger.nfev + jnp.where(goes_on, allowed, 0), idle=jnp.int32(0))
@@ -106,7 +108,8 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
         points = inside(method, points, job.box)
-        return evaluate(job, replace(trial, ledger=ledger), points, ledger.admit(live), gradient, not all_live(live))
+        wanted = (gradient, not all_live(live), method.uses_constraints)
+        return evaluate(job, replace(trial, ledger=ledger), points, ledger.admit(live), *wanted)
 
     if asked is None:
         (state, ledger), last = iterate(method, trial.state, trial.ledger, score, job.box), True
@@ -116,15 +119,21 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
         last = method.turns == 1 or (turn + 1 == method.turns) | ~ledger.active
         state = lax.cond(last, method.move, lambda same: same, state)
     state = select(active, state, trial.state) if stage.hands_on else state
+    if ledger.solution is not None and (solution := method.solution(state)) is not None:
+        solution = replace(solution, found=solution.found & active)
+        ledger = replace(ledger, solution=ledger.solution.updated(solution, ledger.record.point, job.box))
     counted = active & last & (method.between_generations(state) | ~ledger.active)
     ledger = ledger.close_iteration(counted, last & method.done(state))
     return _sampled(job, stage, replace(trial, state=state, ledger=ledger), counted)
 
 
 def evaluate(
-    job: Job, trial: Trial, points: Array, live: Array, gradient: bool = False, may_rest: bool = False
+    job: Job, trial: Trial, points: Array, live: Array, gradient: bool = False, may_rest: bool = False, in_full: bool = False
 ) -> tuple[Ledger, Scores]:
-    """Score a batch and enter it. With `may_rest`, it is worth looking whether any row counts at all."""
+    """Score a batch and enter it. With `may_rest`, it is worth looking whether any row counts at all.
+
+    `in_full` asks for the values of the constraints too.
+    """
     objective = job.objective
     assert objective is not None
     keys = noise_keys(job, trial, live) if objective.noisy else jnp.zeros(2, jnp.uint32)
@@ -137,7 +146,10 @@ def evaluate(
         blank = jnp.zeros(len(points), points.dtype)
         return Scores(blank, blank if job.constrained else None, jnp.zeros_like(points) if gradient else None)
 
-    scores = (if_needed(live.any(), scored, unscored) if may_rest else scored()).only(live)
+    if in_full:
+        scores = objective.score_in_full(points, keys, trial.data, gradient).only(live)
+    else:
+        scores = (if_needed(live.any(), scored, unscored) if may_rest else scored()).only(live)
     return booked(trial).enter(job.rules, points, scores, live), scores
 
 

@@ -45,6 +45,7 @@ class DE(Method):
     relaxed_share: Any = coefficient(0.5, low=0, high=1)
     rng: str = option(*GENERATORS)
 
+    revision = 2
     stays_inside = True
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
@@ -66,15 +67,20 @@ class DE(Method):
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         # A child that ties is kept, so the population can cross plateaus.
-        kept = ~self._relaxed(state, state.scores).beats(self._relaxed(state, scores))
+        slack = self._slack(state)
+        kept = ~_relaxed(state.scores, slack).beats(_relaxed(scores, slack))
         return replace(state, members=jnp.where(kept, points.T, state.members), scores=scores.where(kept, state.scores))
 
-    def _relaxed(self, state: State, scores: Scores) -> Scores:
-        """Takahama and Sakai's epsilon level: a slack that falls steeply to nothing."""
-        if scores.violation is None:
-            return scores
+    def _slack(self, state: State) -> Array | None:
+        """Takahama and Sakai's epsilon level, which falls steeply to nothing.
+
+        It never covers most of the members, or they would gather at an infeasible point and have no spread to leave it.
+        """
+        if state.scores.violation is None:
+            return None
         left = jnp.maximum(1 - state.iteration / jnp.maximum(self.relaxed_share * state.iterations, 1e-9), 0)
-        return Scores(scores.value, jnp.where(scores.violation <= state.first_slack * left**10, 0, scores.violation))
+        typical = state.scores.violation[state.scores.order()[int(float(__import__("os").environ.get("Q", .5)) * self.particles)]]
+        return jnp.minimum(state.first_slack * left**10, typical)
 
     def move(self, state: State) -> State:
         return replace(state, random=state.random.next(), iteration=state.iteration + 1)
@@ -84,6 +90,12 @@ class DE(Method):
 
     def diagnostics(self, state: State) -> dict[str, Array]:
         return survey(state.members, state.box)
+
+
+def _relaxed(scores: Scores, slack: Array | None) -> Scores:
+    if scores.violation is None or slack is None:
+        return scores
+    return Scores(scores.value, jnp.where(scores.violation <= slack, 0, scores.violation))
 
 
 def _three_others(random: Random, count: int) -> list[Array]:

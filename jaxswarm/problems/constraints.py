@@ -4,7 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+
+from jaxswarm.core.pytree import is_traced
+
+_STRICT = 1e-6  # An equality with a wider tolerance is a band, which a search may use.
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +23,7 @@ class Constraint:
     fun: Callable[..., Any]
     low: Any = -np.inf
     high: Any = np.inf
-    tolerance: float = 1e-6
+    tolerance: float = _STRICT
     keep_feasible: Any = False
 
     @property
@@ -30,10 +35,21 @@ class Constraint:
         low, high = self.limits()
         return bool(np.all(~self.kept | ((low <= values) & (values <= high))))
 
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        low, high = np.broadcast_arrays(np.asarray(self.low, float), np.asarray(self.high, float))
-        slack = np.where(low == high, self.tolerance, 0)
+    def limits(self) -> tuple[Any, Any]:
+        """Between which a value is feasible."""
+        low, high, slack = self._stated()
         return low - slack, high + slack
+
+    def aims(self, shape: tuple[int, ...]) -> list[Any]:
+        """The low, high and tolerance of `ConstraintValues`, flat, for values of this shape."""
+        low, high, slack = self._stated()
+        band = slack * (self.tolerance > _STRICT)
+        return [aim.reshape(-1) + np.zeros(shape).ravel() for aim in (low - band, high + band, slack - band)]
+
+    def _stated(self) -> tuple[Any, Any, Any]:
+        xp: Any = jnp if is_traced((self.low, self.high)) else np
+        low, high = xp.broadcast_arrays(xp.asarray(self.low, float), xp.asarray(self.high, float))
+        return low, high, xp.where(low == high, self.tolerance, 0)
 
     def violation(self, values: Any, xp: Any) -> Any:
         """The summed distance of one point's values from their limits. A value that is not finite gives NaN."""
@@ -84,6 +100,8 @@ def _checked(number: int, constraint: Constraint) -> Constraint:
         raise TypeError(f"Constraint {number} needs a function, but it has {constraint.fun!r}.")
     if not constraint.tolerance >= 0:
         raise ValueError(f"The tolerance of constraint {number} cannot be negative, but it is {constraint.tolerance}.")
+    if is_traced((constraint.low, constraint.high)):  # Limits that cross show as a search with no feasible point.
+        return constraint
     low, high = constraint.limits()
     if not np.all(low <= high):
         raise ValueError(f"Constraint {number} needs low <= high, but has {constraint.low} and {constraint.high}.")

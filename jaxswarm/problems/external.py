@@ -1,5 +1,6 @@
 """Objectives that JAX cannot trace: NumPy code and simulators, called from the host."""
 
+import copy
 import inspect
 import math
 import os
@@ -84,23 +85,50 @@ class HostObjective:
         self.takes_key = noisy and _takes_key(self.function.fun)
         self.errors: list[Exception] = []  # From the last batch: one for each point whose call raised.
         self.first_error: Exception | None = None
+        self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values, if a stage follows them.
 
     def score(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> tuple[np.ndarray, np.ndarray | None]:
         """Values and violations of the rows. `trial` is the row of `trial_args` that they are scored with."""
+        results = self.results(points, keys, trial)
+        return results[0], results[1] if self.constraints else None
+
+    def results(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> np.ndarray:
+        """The same as rows, which the fields of `ConstraintValues` follow if there are `shapes`."""
         self.errors = []
-        args = (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
+        args = self._args_of(trial)
         keys = keys if self.takes_key else None
         if not any(constraint.kept.any() for constraint in self.constraints):
-            return self._values(points, args, keys), self.violations(points, args)
+            return self.completed(self._values(points, args, keys), points, args)
         outputs = self._outputs(points, args)
         admitted = np.all([list(map(c.admits, rows)) for c, rows in zip(self.constraints, outputs, strict=True)], 0)
         values = np.full(len(points), UNSCORED)
         if admitted.any():
             values[admitted] = self._values(points[admitted], args, None if keys is None else keys[admitted])
-        return values, self._summed(outputs)
+        return self._stacked(values, outputs)
 
-    def violations(self, points: np.ndarray, args: tuple) -> np.ndarray | None:
-        return self._summed(self._outputs(points, args)) if self.constraints else None
+    def completed(self, values: np.ndarray, points: np.ndarray, args: tuple) -> np.ndarray:
+        """The results of points whose values are known."""
+        return self._stacked(values, self._outputs(points, args)) if self.constraints else values[None]
+
+    def constraint_shapes(self, points: np.ndarray) -> list[tuple[int, ...]] | None:
+        """The shapes of the constraints' values at the first of these points at which they all have some."""
+        probe = copy.copy(self)  # What it raises is no error of the search.
+        for point in points:
+            probe.errors = []
+            outputs = [rows[0] for rows in probe._outputs(point[None], self._args_of(0))]
+            if not probe.errors and not any(np.ndim(each) == 0 and np.isnan(each) for each in outputs):
+                return [np.shape(each) for each in outputs]
+        return None
+
+    def _args_of(self, trial: int) -> tuple:
+        return (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
+
+    def _stacked(self, values: np.ndarray, outputs: list[Any]) -> np.ndarray:
+        results = np.stack([values, self._summed(outputs)])
+        if not self.shapes:
+            return results
+        parts = [_in_full(*each) for each in zip(self.constraints, outputs, self.shapes, strict=True)]
+        return np.concatenate([results, np.concatenate(parts, axis=1).reshape(-1, len(values))])
 
     def _values(self, points: np.ndarray, args: tuple, keys: np.ndarray | None) -> np.ndarray:
         return np.asarray(self._call(self.function, points, args, keys, True), float)
@@ -155,6 +183,12 @@ class HostObjective:
 def _violation(constraint: Constraint, values: Any) -> float:
     values = np.asarray(values, float)
     return float(constraint.violation(values, np)) if np.isfinite(values).all() else math.nan
+
+
+def _in_full(constraint: Constraint, rows: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The values and their aims, with the points on the last axis. A call that raised has left a lone NaN."""
+    values = np.stack([np.ravel(row if np.shape(row) == shape else np.full(shape, np.nan)) for row in rows], axis=1)
+    return np.stack(np.broadcast_arrays(values, *(aim[:, None] for aim in constraint.aims(shape))))
 
 
 def _parts(function: External, count: int) -> Sequence[int | slice]:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
+from jaxswarm.core.constrained import ConstraintValues
 from jaxswarm.core.pytree import pytree, static
 from jaxswarm.core.scores import Scores
 from jaxswarm.problems.columns import map_columns
@@ -64,12 +66,15 @@ class Traced:
 class Objective:
     """`plain` gives [value] or [value, violation]. `with_gradient` appends the value's gradient.
 
+    `in_full` appends the fields of `ConstraintValues`, and `linearised` also their Jacobian and the gradient.
     Keys travel as their two words, and matter only if `noisy`.
     """
 
     plain: Traced
     with_gradient: Traced | None
     noisy: bool = static()
+    in_full: Traced | None = None
+    linearised: Traced | None = None
 
     @property
     def constrained(self) -> bool:
@@ -92,6 +97,13 @@ class Objective:
         *results, slopes = self.with_gradient.on_rows(points, keys, data)
         return replace(Scores.of(*results), gradient=slopes)
 
+    def score_in_full(self, points: Array, keys: Array, data: Sequence[Array], gradient: bool) -> Scores:
+        traced = self.linearised if gradient else self.in_full
+        assert traced is not None
+        results = jax.vmap(traced, (0, 0 if keys.ndim == 2 else None, None))(points, keys, data)
+        slopes, first = results.pop() if gradient else None, 1 + self.constrained
+        return replace(Scores.of(*results[:first]), gradient=slopes, constraints=ConstraintValues(*results[first:]))
+
 
 class Source:
     """The user's functions and arguments, from which programs are traced."""
@@ -108,6 +120,7 @@ class Source:
         self.fun, self.space, self.args, self.constraints, self.noisy = fun, space, args, constraints, noisy
         self.data, self._data_structure = jax.tree.flatten(trial_args)
         self.float64_error: NeedsFloat32Error | None = None  # Set if the functions can be traced only in float32.
+        self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values.
         self._narrow_space: Space | None = None
         self._fixed_integers = False
         self._epoch: Hashable = None
@@ -155,9 +168,38 @@ class Source:
             gradient, scores = jax.grad(value_first, has_aux=True)(x)
             return [*scores, gradient]
 
+        return replace(objective, with_gradient=self._trace_again(scores_and_gradient))
+
+    def in_full(self, objective: Objective) -> Objective:
+        """Add the values of the constraints, and note their `shapes`."""
+        return replace(objective, in_full=self._trace_again(self._in_full))
+
+    def linearised(self, objective: Objective) -> Objective:
+        """Add their Jacobian, after `in_full`. This raises as `with_gradient` does."""
+
+        def with_slopes(jacobian_of: Callable[..., Any], x: Array, *rest: Any) -> list[Array]:
+            def one_of(place: int, x: Array) -> tuple[Array, list[Array]]:
+                results = self._in_full(x, *rest)
+                return results[place], results
+
+            gradient, results = jax.grad(functools.partial(one_of, 0), has_aux=True)(x)
+            return [*results, jacobian_of(functools.partial(one_of, -4), has_aux=True)(x)[0], gradient]
+
+        if sum(map(math.prod, self.shapes)) > self.space.dim:
+            with contextlib.suppress(TypeError):  # A `custom_vjp` has no forward mode.
+                return replace(objective, linearised=self._trace_again(functools.partial(with_slopes, jax.jacfwd)))
+        return replace(objective, linearised=self._trace_again(functools.partial(with_slopes, jax.jacrev)))
+
+    def _in_full(self, x: Array, *rest: Any) -> list[Array]:
+        value, outputs = self.outputs(x, *rest)
+        self.shapes = [values.shape for values in outputs]
+        parts = [[v.ravel(), *c.aims(v.shape)] for c, v in zip(self.constraints, outputs, strict=True)]
+        fields = (jnp.concatenate([x[:0], *(part[field] for part in parts)], dtype=x.dtype) for field in range(4))
+        return [*self._scores(value, outputs), *fields]
+
+    def _trace_again(self, function: Function) -> Traced:
         inputs, arguments = self._arguments(self.space.dtype)
-        trace = trace_once(self._flat(scores_and_gradient), arguments, self._epoch)
-        return replace(objective, with_gradient=_traced(trace, inputs))
+        return _traced(trace_once(self._flat(function), arguments, self._epoch), inputs)
 
     def outputs(self, x: Array, key: Array, limits: tuple, args: tuple) -> tuple[Array, list[Array]]:
         """The objective's value at flat coordinates, and the values of each constraint."""
@@ -172,9 +214,11 @@ class Source:
         return _one_number(value).astype(x.dtype), [jnp.asarray(values) for values in others]
 
     def scores(self, x: Array, key: Array, limits: tuple, args: tuple) -> list[Array]:
-        value, outputs = self.outputs(x, key, limits, args)
+        return self._scores(*self.outputs(x, key, limits, args))
+
+    def _scores(self, value: Array, outputs: list[Array]) -> list[Array]:
         violations = [c.violation(values, jnp) for c, values in zip(self.constraints, outputs, strict=True)]
-        return [value, jnp.asarray(sum(violations), x.dtype)] if violations else [value]
+        return [value, jnp.asarray(sum(violations), value.dtype)] if violations else [value]
 
     def trace(self, function: Function) -> Traced:
         """Trace `function(x, key, limits, args)` for one point, with the trial's own data at the end of `args`.
