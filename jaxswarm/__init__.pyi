@@ -38,10 +38,10 @@ from .problems.variables import Choice as Choice
 from .problems.variables import Int as Int
 from .problems.variables import Real as Real
 from .studies.compare import compare as compare
-from .studies.entries import grid as grid
-from .studies.outside import Outside as Outside
-from .studies.run_plots import animate as animate
-from .studies.run_plots import plot_diagnostics as plot_diagnostics
+from .studies.presentation.run_plots import animate as animate
+from .studies.presentation.run_plots import plot_diagnostics as plot_diagnostics
+from .studies.running.entries import grid as grid
+from .studies.running.outside import Outside as Outside
 from .studies.study import Study as Study
 
 __version__: str

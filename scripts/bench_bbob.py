@@ -18,7 +18,7 @@ import numpy as np
 
 import jaxswarm as js
 from jaxswarm.engine.devices import cores
-from jaxswarm.studies.outside import pycma, scipy_de
+from jaxswarm.studies.running.outside import pycma, scipy_de
 
 TARGETS = np.logspace(2, -8, 51)
 GROUPS = {

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SHIPPED = ["py.typed", "studies/report.html"]
+SHIPPED = ["py.typed", "studies/presentation/report.html"]
 JOB = "run --method aio --function sphere --dim 2 --trials 4 --max-evals 10000 --out study --json"
 
 

@@ -17,11 +17,11 @@ import numpy as np
 from scipy import stats
 
 import jaxswarm as js
-from jaxswarm.studies import statistics
-from jaxswarm.studies.layouts import number
-from jaxswarm.studies.manifest import TARGETS
-from jaxswarm.studies.style import legend_width
-from jaxswarm.studies.tables import Table
+from jaxswarm.studies.presentation.layouts import number
+from jaxswarm.studies.presentation.style import legend_width
+from jaxswarm.studies.presentation.tables import Table
+from jaxswarm.studies.statistics import statistics
+from jaxswarm.studies.storing.manifest import TARGETS
 
 PARTS = {"sources": (1000, 30), "ablations": (208, 30), "bbob": (240, 10)}  # Trials and dimension.
 BBOB_INSTANCES = 5

@@ -14,8 +14,8 @@ from jaxswarm.core.pytree import suggest
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.external import External, external
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies.entries import grid
-from jaxswarm.studies.outside import ADAPTERS
+from jaxswarm.studies.running.entries import grid
+from jaxswarm.studies.running.outside import ADAPTERS
 
 _PASSED_ON = {"trials", "max_evals", "seed", "dtype", "out", "tile", "target", "floor", "noisy", "patience", "rng"}
 

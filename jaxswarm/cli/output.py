@@ -10,7 +10,7 @@ import numpy as np
 from rich.console import Console
 
 from jaxswarm.cli.streams import note
-from jaxswarm.studies.layouts import problem_title
+from jaxswarm.studies.presentation.layouts import problem_title
 from jaxswarm.studies.study import Study
 
 _PIPED_WIDTH = 160  # Rich would fold the rows of a file to 80 columns.

@@ -13,12 +13,12 @@ from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies.entries import Entries, gather
-from jaxswarm.studies.manifest import Environment, Manifest, ProblemKey, Settings
-from jaxswarm.studies.recognition import require_same
-from jaxswarm.studies.records import method_record, problem_record, subject_of
-from jaxswarm.studies.schedule import plan_tiles, run_missing
-from jaxswarm.studies.store import Store
+from jaxswarm.studies.running.entries import Entries, gather
+from jaxswarm.studies.running.recognition import require_same
+from jaxswarm.studies.running.records import method_record, problem_record, subject_of
+from jaxswarm.studies.running.schedule import plan_tiles, run_missing
+from jaxswarm.studies.storing.manifest import Environment, Manifest, ProblemKey, Settings
+from jaxswarm.studies.storing.store import Store
 from jaxswarm.studies.study import Study
 
 DEFAULT_TRIALS = 30

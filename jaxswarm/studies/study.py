@@ -11,10 +11,11 @@ import pandas as pd
 from rich.console import Console
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies import coco, layouts, statistics, tables
-from jaxswarm.studies.manifest import Environment
-from jaxswarm.studies.recognition import current_revisions, revision_change
-from jaxswarm.studies.store import Store
+from jaxswarm.studies.presentation import coco, layouts, tables
+from jaxswarm.studies.running.recognition import current_revisions, revision_change
+from jaxswarm.studies.statistics import statistics
+from jaxswarm.studies.storing.manifest import Environment
+from jaxswarm.studies.storing.store import Store
 from jaxswarm.studies.views import Views
 
 if TYPE_CHECKING:
@@ -149,7 +150,7 @@ class Study(Views):
 
     def report(self, path: FilePath) -> Path:
         """Write the tables, plots and settings as one HTML file. A folder, or a bare name, gets a report.html."""
-        from jaxswarm.studies.report import render
+        from jaxswarm.studies.presentation.report import render
 
         target = Path(path).expanduser()
         target = target / "report.html" if target.is_dir() or not target.suffix else target
@@ -165,7 +166,7 @@ class Study(Views):
             problem: Likewise for a problem of your own.
             options: For `minimize`, such as `diagnostics=True`.
         """
-        from jaxswarm.studies.replay import replay
+        from jaxswarm.studies.running.replay import replay
 
         row = self.frame.iloc[row] if isinstance(row, int | np.integer) else row
         return replay(self.manifest, self._parts, self._entries, row, method, problem, options)

@@ -8,11 +8,11 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from jaxswarm.studies import curves
-from jaxswarm.studies.layouts import problem_title
-from jaxswarm.studies.manifest import Manifest
-from jaxswarm.studies.statistics import quantiles
-from jaxswarm.studies.store import Cell, Part
+from jaxswarm.studies.presentation.layouts import problem_title
+from jaxswarm.studies.statistics import curves
+from jaxswarm.studies.statistics.statistics import quantiles
+from jaxswarm.studies.storing.manifest import Manifest
+from jaxswarm.studies.storing.store import Cell, Part
 
 COLUMNS = [
     *("method", "function", "dim", "instance", "trial", "seed"),
@@ -67,7 +67,7 @@ class Views:
         floor: float | None = None,
     ) -> Any:
         """The median error against evaluations, in a band between two quantiles, drawn down to `floor`."""
-        from jaxswarm.studies import plots, style
+        from jaxswarm.studies.presentation import plots, style
 
         chosen, span = self._choose(function, dim), f"{100 * band[0]:g}–{100 * band[1]:g}%"
         axes = style.panels(len(chosen), ax, margin=style.legend_width(self.methods))
@@ -80,7 +80,7 @@ class Views:
         self, function: str | None = None, dim: int | None = None, *, ax: Any = None, floor: float | None = None
     ) -> Any:
         """The final errors of each method: their range, quartiles and median, and the first 200 as dots."""
-        from jaxswarm.studies import plots, style
+        from jaxswarm.studies.presentation import plots, style
 
         chosen = self._choose(function, dim)
         axes = style.panels(len(chosen), ax, size=style.distribution_size(self.methods))
@@ -90,7 +90,7 @@ class Views:
 
     def plot_ecdf(self, function: str | None = None, dim: int | None = None, *, ax: Any = None) -> Any:
         """The share of COCO's 51 targets that is reached against evaluations, pooled over the chosen problems."""
-        from jaxswarm.studies import plots, style
+        from jaxswarm.studies.presentation import plots, style
 
         chosen = [key for key in self._choose(function, dim) if self._floor(*key) is not None]
         if not chosen:
@@ -109,7 +109,7 @@ class Views:
         self, x: str, y: str | None = None, function: str | None = None, dim: int | None = None, *, ax: Any = None
     ) -> Any:
         """A heat map of the median error over one or two settings of the methods, as made by `grid`."""
-        from jaxswarm.studies import plots, style
+        from jaxswarm.studies.presentation import plots, style
 
         places, chosen = self._sweep_places([x] if y is None else [x, y]), self._choose(function, dim)
         axes = style.panels(len(chosen), ax)

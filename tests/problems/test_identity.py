@@ -7,7 +7,7 @@ import pytest
 
 import jaxswarm as js
 from jaxswarm.api.methods import method_identity
-from jaxswarm.studies.records import subject_of
+from jaxswarm.studies.running.records import subject_of
 
 BOX = [(-5, 5)] * 2
 

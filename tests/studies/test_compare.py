@@ -8,9 +8,9 @@ import pytest
 
 import jaxswarm as js
 from jaxswarm.api import auto
-from jaxswarm.studies import statistics
-from jaxswarm.studies.records import method_record
-from jaxswarm.studies.schedule import share_of
+from jaxswarm.studies.running.records import method_record
+from jaxswarm.studies.running.schedule import share_of
+from jaxswarm.studies.statistics import statistics
 
 SPHERE = js.benchmarks.get("sphere", 2)
 CALM = js.PSO(particles=10)

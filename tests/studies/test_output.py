@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 import jaxswarm as js
-from jaxswarm.studies.tables import Table
+from jaxswarm.studies.presentation.tables import Table
 
 NAMES = ["<b>&_%", "=1+1", r"_$\bad{$ [red]|*x*"]
 FUNCTION = "@</title><script>$^$"

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from jaxswarm.studies import statistics
+from jaxswarm.studies.statistics import statistics
 
 
 def frame_of(samples, function="f", optimum=0.0):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxswarm.applications.fitting.estimate import Estimate
-from jaxswarm.studies import style
+from jaxswarm.studies.presentation import style
 
 
 def plot(fit: Estimate, axes: Any) -> Any:

@@ -12,10 +12,10 @@ from jaxswarm.api.methods import flattened
 from jaxswarm.engine.programs import precision
 from jaxswarm.problems.identity import Scored, Subject
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies import format_1
-from jaxswarm.studies.entries import Entries
-from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemKey, ProblemRecord
-from jaxswarm.studies.store import Part, Store, gaps
+from jaxswarm.studies.running import format_1
+from jaxswarm.studies.running.entries import Entries
+from jaxswarm.studies.storing.manifest import Manifest, MethodRecord, ProblemKey, ProblemRecord
+from jaxswarm.studies.storing.store import Part, Store, gaps
 
 _MOST_REASONS = 5
 _RULES = ("optimum", "max_evals", "noisy", "gradients")

@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest
+from jaxswarm.studies.storing.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest
 
 Cell = tuple[int, int]  # Indices of a method and a problem in the manifest.
 

@@ -22,12 +22,12 @@ from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.reach import is_ours
 from jaxswarm.problems.space import Space
-from jaxswarm.studies import outside
-from jaxswarm.studies.curves import CURVE_TRIALS
-from jaxswarm.studies.entries import Entries
-from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord, Settings
-from jaxswarm.studies.scoring import on_host
-from jaxswarm.studies.store import Cell
+from jaxswarm.studies.running import outside
+from jaxswarm.studies.running.entries import Entries
+from jaxswarm.studies.running.scoring import on_host
+from jaxswarm.studies.statistics.curves import CURVE_TRIALS
+from jaxswarm.studies.storing.manifest import TARGETS, Manifest, ProblemRecord, Settings
+from jaxswarm.studies.storing.store import Cell
 
 _LONGEST_NOTE = 300
 _ENDED = (Status.TARGET, Status.PATIENCE, Status.CONVERGED)

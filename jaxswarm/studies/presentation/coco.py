@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord
-from jaxswarm.studies.store import Cell, Part
+from jaxswarm.studies.storing.manifest import TARGETS, Manifest, ProblemRecord
+from jaxswarm.studies.storing.store import Cell, Part
 
 MOST_TRIALS = 1_000  # Of one method on one instance. COCO's own experiments use one.
 _COLUMNS = (

@@ -10,9 +10,9 @@ from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.reach import reach_of
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.manifest import MethodRecord, ProblemRecord
-from jaxswarm.studies.outside import Outside
-from jaxswarm.studies.scoring import source_of
+from jaxswarm.studies.running.outside import Outside
+from jaxswarm.studies.running.scoring import source_of
+from jaxswarm.studies.storing.manifest import MethodRecord, ProblemRecord
 
 
 def method_record(label: str, method: Any) -> MethodRecord:

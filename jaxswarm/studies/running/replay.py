@@ -6,13 +6,13 @@ from typing import Any
 import jaxswarm
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies.entries import Entries, gather
-from jaxswarm.studies.manifest import Manifest, MethodRecord, ProblemRecord
-from jaxswarm.studies.outside import ADAPTERS
-from jaxswarm.studies.recognition import method_changes, problem_changes, revision_change
-from jaxswarm.studies.records import method_record, problem_record, subject_of
-from jaxswarm.studies.store import Cell, Part
-from jaxswarm.studies.trials import Pairing
+from jaxswarm.studies.running.entries import Entries, gather
+from jaxswarm.studies.running.outside import ADAPTERS
+from jaxswarm.studies.running.recognition import method_changes, problem_changes, revision_change
+from jaxswarm.studies.running.records import method_record, problem_record, subject_of
+from jaxswarm.studies.running.trials import Pairing
+from jaxswarm.studies.storing.manifest import Manifest, MethodRecord, ProblemRecord
+from jaxswarm.studies.storing.store import Cell, Part
 
 
 def replay(

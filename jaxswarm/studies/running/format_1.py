@@ -16,8 +16,8 @@ from jaxswarm.problems.format_1 import code_changed, code_digest
 from jaxswarm.problems.identity import OTHER_VALUES, Scored, Subject
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.outside import Outside
-from jaxswarm.studies.records import subject_of
+from jaxswarm.studies.running.outside import Outside
+from jaxswarm.studies.running.records import subject_of
 
 
 def method_changes(old: dict[str, Any], method: Any) -> list[str]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jaxswarm.studies.statistics import quantiles
-from jaxswarm.studies.store import Part
+from jaxswarm.studies.statistics.statistics import quantiles
+from jaxswarm.studies.storing.store import Part
 
 # Only this many trials of a method on a problem keep their history. They place a quantile to within 1%.
 CURVE_TRIALS = 10_000

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxswarm.studies.statistics import PROBLEM, tally
-from jaxswarm.studies.tables import Table
+from jaxswarm.studies.presentation.tables import Table
+from jaxswarm.studies.statistics.statistics import PROBLEM, tally
 
 _SUMMARY_COLUMNS = [
     "problem",

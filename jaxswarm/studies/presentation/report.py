@@ -14,8 +14,8 @@ from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from jaxswarm.studies import layouts
-from jaxswarm.studies.style import PANEL, distribution_size
+from jaxswarm.studies.presentation import layouts
+from jaxswarm.studies.presentation.style import PANEL, distribution_size
 
 if TYPE_CHECKING:
     from jaxswarm.studies.study import Study
@@ -24,7 +24,7 @@ _MOST_TESTS = 300  # For one problem. A sweep has thousands of pairs.
 
 
 def render(study: "Study") -> str:
-    source = files("jaxswarm.studies").joinpath("report.html").read_text(encoding="utf-8")
+    source = files("jaxswarm.studies.presentation").joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     compared = len(study.tests()) > 0
     has_targets = any(problem.optimum is not None for problem in study.manifest.problems)

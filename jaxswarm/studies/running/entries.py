@@ -12,7 +12,7 @@ from jaxswarm.core.protocol import describe
 from jaxswarm.core.pytree import suggest, whole_number
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies.outside import ADAPTERS, Outside
+from jaxswarm.studies.running.outside import ADAPTERS, Outside
 
 MAX_METHODS = 1_000  # Tests of all pairs grow with the square of this.
 MAX_NAME = 200

@@ -14,7 +14,7 @@ from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.objective import Source
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.scoring import Scorer, scorer, source_of
+from jaxswarm.studies.running.scoring import Scorer, scorer, source_of
 
 _SAMPLES = 128  # Of the best value so far, as in `minimize`.
 

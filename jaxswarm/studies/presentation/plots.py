@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
-from jaxswarm.studies.statistics import quantiles
-from jaxswarm.studies.style import finish, line_style, literal, wrapped
+from jaxswarm.studies.presentation.style import finish, line_style, literal, wrapped
+from jaxswarm.studies.statistics.statistics import quantiles
 
 _LOWEST = 1e-40  # Where a log scale shows an error of zero, if there is no floor.
 _MOST_DOTS = 200

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from jaxswarm.engine.devices import workers
 from jaxswarm.engine.progress import progress_bar
-from jaxswarm.studies.entries import Entries
-from jaxswarm.studies.manifest import Manifest
-from jaxswarm.studies.store import Store, gaps
-from jaxswarm.studies.trials import Pairing
+from jaxswarm.studies.running.entries import Entries
+from jaxswarm.studies.running.trials import Pairing
+from jaxswarm.studies.storing.manifest import Manifest
+from jaxswarm.studies.storing.store import Store, gaps
 
 _LARGEST_BLOCK = 16_384  # Trials in one file, which bounds the memory in use.
 _BLOCK_SECONDS = 8.0  # Blocks grow until they take this long, so a killed study loses under a minute of work.

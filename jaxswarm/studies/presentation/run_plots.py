@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.space import Space
-from jaxswarm.studies.scoring import on_host, scorer, source_of
-from jaxswarm.studies.style import COLOURS, finish, literal, one_or_all, panels
+from jaxswarm.studies.presentation.style import COLOURS, finish, literal, one_or_all, panels
+from jaxswarm.studies.running.scoring import on_host, scorer, source_of
 
 _WIDE_RANGE = 1e3  # A positive series that spans more than this is drawn on a log scale.
 _MOST_LINES = 7

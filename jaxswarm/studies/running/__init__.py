@@ -1,0 +1,1 @@
+"""Decide which trials a study lacks, and run them."""

@@ -1,0 +1,1 @@
+"""Summaries, tests and ranks of a study's trials."""
