@@ -5,7 +5,7 @@ import numbers
 import os
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,8 @@ from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
+from jaxswarm.studies.running import growth
 from jaxswarm.studies.running.entries import Entries, gather
-from jaxswarm.studies.running.recognition import require_same
 from jaxswarm.studies.running.records import method_record, problem_record, subject_of
 from jaxswarm.studies.running.schedule import plan_tiles, run_missing
 from jaxswarm.studies.storing.manifest import Environment, Manifest, ProblemKey, Settings
@@ -34,6 +34,7 @@ def compare(
     seed: int = 0,
     dtype: Any = None,
     out: str | os.PathLike[str] | None = None,
+    redo: str | Iterable[str] = (),
     tile: int | None = None,
     progress: bool | None = None,
     share: tuple[int, int] | None = None,
@@ -55,7 +56,10 @@ def compare(
             own, or else 10,000 per dimension.
         seed: Trial i of a method on a problem depends on this and on i alone.
         dtype: float64 unless given.
-        out: A folder for the study. The same call resumes it, more trials extend it, and other settings are refused.
+        out: A folder for the study. It takes more trials, methods and problems, and only what it lacks is run. The
+            result has all of the folder's methods and problems. One that has changed is refused.
+        redo: Labels of methods and names of problems whose stored trials are to be replaced. The old ones stand
+            until all of the new ones are stored.
         tile: As for `minimize`.
         progress: Whether to show a bar. The default shows one on a terminal.
         share: (index, count) runs only the index-th of `count` disjoint shares, from 0, so that several processes
@@ -71,7 +75,7 @@ def compare(
     if trials is None:
         trials = max(int(problem.trials or DEFAULT_TRIALS) for problem in entries.problems.values())
     trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
-    portion = _checked_share(share, out)
+    portion, redone = _checked_share(share, out), growth.checked_redo(redo, entries)
     settings = Settings(
         seed=whole_number("seed", seed, 0, 2**63 - 1),
         dtype=dtype_of(dtype).name,
@@ -85,20 +89,32 @@ def compare(
     # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
     manifest = replace(manifest, tiles=plan_tiles(manifest, entries, trials))
     scratch: Any = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
-    store = Store.create(scratch.name if out is None else out, manifest)
-    require_same(store, manifest, entries, subjects, trials)
+    before = Store.create(scratch.name if out is None else out, manifest)
+    store = growth.admit(before, growth.Call(manifest, entries, subjects, trials, redone))
     try:
         store.record_run(trials, manifest.environment)
         run_missing(store, entries, trials, portion, progress)
     except BaseException as error:
-        released = portion[1] == 1 and store.release_if_empty()  # Other processes may be about to write.
-        if not released and out is not None:
-            error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
-        elif not released:
-            error.study = Study(store, trials, entries, scratch)  # type: ignore[attr-defined]
+        alone = portion[1] == 1  # Other processes may be about to write.
+        if alone and store.release_if_empty():
+            raise
+        if alone:
+            growth.withdraw(store, before.whole)
+        if out is None:
+            error.study = _study(store, trials, entries, scratch)  # type: ignore[attr-defined]
             error.add_note("The finished trials are in this exception's .study.")
+        else:
+            error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
         raise
-    return Study(store, trials, entries, scratch)
+    growth.settle(store, trials)
+    return _study(store, trials, entries, scratch)
+
+
+def _study(asked: Store, trials: int, entries: Entries, scratch: Any) -> Study:
+    """All that the folder holds, with as many trials of this call's cells as it asked for."""
+    store, own = growth.surrounding(asked), set(map(asked.place_of, asked.manifest.cells()))
+    wanted = {cell: trials if store.place_of(cell) in own else count for cell, count in store.wanted().items()}
+    return Study(store, wanted, entries, scratch)
 
 
 def _manifest(entries: Entries, subjects: dict[ProblemKey, Subject], settings: Settings, max_evals: Any) -> Manifest:

@@ -12,13 +12,13 @@ from jaxswarm.studies.running.recognition import method_changes, problem_changes
 from jaxswarm.studies.running.records import method_record, problem_record, subject_of
 from jaxswarm.studies.running.trials import Pairing
 from jaxswarm.studies.storing.manifest import Manifest, MethodRecord, ProblemRecord
-from jaxswarm.studies.storing.store import Cell, Part
+from jaxswarm.studies.storing.store import Cell, Part, as_run
 
 
 def replay(
     manifest: Manifest,
     parts: dict[Cell, list[Part]],
-    known: Entries | None,
+    known: Entries,
     row: Any,
     method: Any,
     problem: Any,
@@ -26,16 +26,29 @@ def replay(
 ) -> Any:
     row = row._asdict() if hasattr(row, "_asdict") else row
     cell, part = _locate(manifest, parts, row)
-    ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    if method is None:
-        method = known.methods[ours.label] if known else _stored_method(ours)
+    pairing, trial = pairing_of(manifest, cell, part, known, method, problem), int(row["trial"])
+    return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
+
+
+def pairing_of(
+    manifest: Manifest, cell: Cell, part: Part, known: Entries, method: Any = None, problem: Any = None
+) -> Pairing:
+    """What made the trials of this part. It raises if that cannot be had, or has changed."""
+    ours, theirs = manifest.methods[cell[0]], as_run(manifest.problems[cell[1]], part)
+    method = method_of(ours, known) if method is None else method
     if problem is None:
-        problem = known.problems[theirs.key] if known else _stored_problem(theirs)
+        problem = known.problems.get(theirs.key) or _stored_problem(theirs)
     given = gather({ours.label: method}, [problem], theirs.noisy)
     method, (problem,) = given.methods[ours.label], given.problems.values()
-    _check_unchanged(manifest, cell, method, problem, part)
-    pairing, trial = Pairing(cell, ours.label, method, problem, theirs, manifest.settings), int(row["trial"])
-    return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
+    pairing = Pairing(cell, ours.label, method, problem, theirs, manifest.settings)
+    _check_unchanged(ours, pairing, part)
+    return pairing
+
+
+def method_of(record: MethodRecord, known: Entries) -> Any:
+    if record.imported:
+        raise ValueError(f"{record.label}'s runs were imported, so they cannot be run again.")
+    return known.methods[record.label] if record.label in known.methods else _stored_method(record)
 
 
 def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tuple[Cell, Part]:
@@ -50,9 +63,9 @@ def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tupl
     )
 
 
-def _check_unchanged(manifest: Manifest, cell: Cell, method: Any, problem: Problem, part: Part) -> None:
-    ours, theirs = manifest.methods[cell[0]], manifest.problems[cell[1]]
-    subject, now = subject_of(problem, manifest.settings.dtype), method_record(ours.label, method)
+def _check_unchanged(ours: MethodRecord, pairing: Pairing, part: Part) -> None:
+    method, problem, theirs = pairing.method, pairing.problem, pairing.record
+    subject, now = subject_of(problem, pairing.settings.dtype), method_record(ours.label, method)
     asked = dataclasses.replace(
         problem_record(problem, subject, theirs.max_evals, theirs.seed), gradients=theirs.gradients
     )

@@ -7,10 +7,10 @@ file lacks, and passes over those that it does not know.
 import json
 import platform
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -25,6 +25,8 @@ FORMAT_VERSION = 2
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
 
 ProblemKey = tuple[str, int, int]  # Name, dim and instance.
+# A redo adds a pending record, which takes the place of the current one only when all of its trials are stored.
+State = Literal["current", "pending", "retired"]
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,30 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Printed:
+    """What a paper prints of runs that we do not have."""
+
+    function: str
+    dim: int
+    mean: float
+    std: float | None
+    trials: int | None
+    max_evals: int | None
+
+
+@dataclass(frozen=True)
 class MethodRecord:
     label: str
     name: str | None  # If the method was given by name.
     identity: MethodIdentity
     format_1: dict[str, Any] | None = None
+    state: State = "current"
+    imported: bool = False  # Someone else ran it.
+    printed: list[Printed] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return self.label
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -66,10 +87,16 @@ class ProblemRecord:
     gradients: bool = True
     identity: Identity = field(default_factory=Identity)
     format_1: dict[str, Any] | None = None
+    state: State = "current"
+    imported: bool = False  # Only its name is known. Budgets and seeds are then those in the notes of its parts.
 
     @property
     def key(self) -> ProblemKey:
         return self.name, self.dim, self.instance
+
+    @property
+    def label(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -103,6 +130,22 @@ class Manifest:
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(self)}, indent=2)
 
+    def taking(self, methods: Sequence[int], problems: Sequence[int]) -> "Manifest":
+        """With only the records at these places, in this order."""
+        kept = {self.problems[p].key[:2] for p in problems}
+        records = [self.methods[m] for m in methods]
+        return replace(
+            self,
+            methods=[replace(r, printed=[p for p in r.printed if (p.function, p.dim) in kept]) for r in records],
+            problems=[self.problems[p] for p in problems],
+            tiles=[[self.tile(m, p) for p in problems] for m in methods],
+        )
+
+    def tile(self, method: int, problem: int) -> int:
+        """0 for a cell that was never planned."""
+        row = self.tiles[method] if method < len(self.tiles) else []
+        return row[problem] if problem < len(row) else 0
+
     def programs(self) -> list[list[tuple[int, int]]]:
         """The cells in groups that share a compile: one method on the instances of one function."""
         groups = defaultdict(list)
@@ -113,6 +156,16 @@ class Manifest:
     def cells(self) -> list[tuple[int, int]]:
         """Every (method, problem) pair of indices, problem by problem."""
         return [(m, p) for p in range(len(self.problems)) for m in range(len(self.methods))]
+
+
+def current(records: Sequence[MethodRecord] | Sequence[ProblemRecord]) -> dict[Any, int]:
+    """The place of each current record, by its key. One that was redone keeps its position in the order."""
+    places = {record.key: place for place, record in enumerate(records) if record.state == "current"}
+    return {record.key: places[record.key] for record in records if record.key in places}
+
+
+def problem_title(function: str, dim: int) -> str:
+    return f"{function}, {dim}-D"
 
 
 def _from_format_1(found: dict[str, Any]) -> dict[str, Any]:

@@ -1,19 +1,22 @@
 """A study's folder. Files appear whole or not at all, and none is ever changed, so writers need no lock.
 
-manifest.json                      what the study is
-runs/TRIALS-DIGEST.json            how many trials each call asked for, and on what software and device
-parts/mM-pP-START-STOP.parquet     trials START to STOP - 1 of method M on problem P
+manifest.json                      what the study was at first
+growth/N.json                      what it was after its Nth change. Records are added, and never change their place
+runs/TRIALS-DIGEST.json            how many trials each call asked for, of which cells, and on what software and device
+parts/mM-pP-START-STOP.parquet     trials START to STOP - 1 of the method at place M on the problem at place P
 """
 
+import copy
+import itertools
 import json
 import os
 import re
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +26,19 @@ import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from jaxswarm.engine.files import write_atomically
-from jaxswarm.studies.storing.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest
+from jaxswarm.studies.storing.manifest import FORMAT, FORMAT_VERSION, Environment, Manifest, ProblemRecord, current
 
 Cell = tuple[int, int]  # Indices of a method and a problem in the manifest.
 
 _PART_NAME = re.compile(r"m(\d+)-p(\d+)-(\d+)-(\d+)\.parquet")
 _RUN_NAME = re.compile(r"(\d+)-[0-9a-f]{8}\.json")
+_GROWTH_NAME = re.compile(r"(\d{6})\.json")
+ALL_TRIALS = 2**63
+
+
+@dataclass(frozen=True)
+class _Run(Environment):
+    cells: list[Cell] | None = None  # Format 1 means all those of manifest.json.
 
 
 class Part(NamedTuple):
@@ -38,13 +48,10 @@ class Part(NamedTuple):
     first: int  # The trial in the file's first row.
     trials: range
 
-    def read(self, columns: list[str]) -> pa.Table:
+    def read(self, columns: list[str] | None = None) -> pa.Table:
         with self._opened() as file:
-            return (
-                file.read(columns, use_threads=False)
-                .select(columns)
-                .slice(self.trials.start - self.first, len(self.trials))
-            )
+            table = file.read(columns, use_threads=False)
+            return table.select(columns or table.column_names).slice(self.trials.start - self.first, len(self.trials))
 
     def matrix(self, column: str) -> np.ndarray:
         """A column that holds a list for each trial, as (trials, entries)."""
@@ -69,40 +76,87 @@ class Part(NamedTuple):
 
 
 class Store:
+    """A folder, seen through some of its records: the current ones, unless `viewing` chose others.
+
+    Attributes:
+        whole: The newest manifest, with every record.
+        places: Where the methods and the problems in view stand in it.
+        manifest: Only those in view. Cells are counted in this one.
+    """
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().absolute()
         self._path = self.folder / "manifest.json"
-        self.manifest = _read_manifest(self._path)
-        self._claimed = self._path.read_bytes()
+        self._first = self.whole = _read_manifest(self._path)
+        self._claimed, self._changes = self._path.read_bytes(), 0
+        for path, name in self._list("growth", _GROWTH_NAME)[-1:]:
+            self.whole, self._changes = _read_manifest(path), int(name[1])
+        self._view(list(current(self.whole.methods).values()), list(current(self.whole.problems).values()))
 
     @classmethod
     def create(cls, folder: str | os.PathLike[str], manifest: Manifest) -> "Store":
         """Start a study in the folder, or open the one that is there, whichever study that is."""
-        return cls._claiming(folder, manifest.to_json().encode())
-
-    @classmethod
-    def _claiming(cls, folder: str | os.PathLike[str], manifest: bytes) -> "Store":
         path = Path(folder).expanduser() / "manifest.json"
         if not path.exists():
-            _claim(path, manifest)
+            _claim(path, manifest.to_json().encode())
         return cls(folder)
 
-    def record_run(self, trials: int, environment: Environment) -> None:
-        data = json.dumps(asdict(environment), indent=2).encode()
+    def viewing(self, methods: Sequence[int], problems: Sequence[int]) -> "Store":
+        """The same folder, through the records at these places of `whole`."""
+        other = copy.copy(self)
+        other._view(methods, problems)
+        return other
+
+    def _view(self, methods: Sequence[int], problems: Sequence[int]) -> None:
+        self.places, self.manifest = (list(methods), list(problems)), self.whole.taking(methods, problems)
+
+    def place_of(self, cell: Cell) -> Cell:
+        return self.places[0][cell[0]], self.places[1][cell[1]]
+
+    def amend(self, whole: Manifest) -> bool:
+        """Make this the newest manifest. False if another process changed the study first: open it again."""
+        if whole == self.whole:
+            return True
+        path, content = self.folder / "growth" / f"{self._changes + 1:06d}.json", whole.to_json().encode()
+        _link(path, content)
+        return path.read_bytes() == content
+
+    def record_run(self, trials: int, environment: Environment, cells: Sequence[Cell] | None = None) -> None:
+        """Note that so many trials are wanted of these cells, by default all in view."""
+        places = sorted(map(self.place_of, self.manifest.cells() if cells is None else cells))
+        data = json.dumps(asdict(environment) | {"cells": places}).encode()
         path = self.folder / "runs" / f"{trials}-{zlib.crc32(data):08x}.json"
         if not path.exists() or path.read_bytes() != data:
             write_atomically(path, data)
 
-    def runs(self) -> list[tuple[int, Environment]]:
-        return [(int(name[1]), _read_run(path)) for path, name in self._list("runs", _RUN_NAME)]
+    def environments(self) -> list[Environment]:
+        """Each set of versions and device that has worked on a cell in view."""
+        places = set(map(self.place_of, self.manifest.cells()))
+        found = [Environment(run.versions, run.device) for _, run, cells in self._runs() if places & set(cells)]
+        return list({repr(environment): environment for environment in found}.values())
+
+    def wanted(self) -> dict[Cell, int]:
+        """For each cell, the most trials that were asked for or are stored."""
+        asked: dict[Cell, int] = defaultdict(int)
+        for trials, _, cells in self._runs():
+            asked.update({place: max(asked[place], trials) for place in cells})
+        stored = {cell: parts[-1].trials.stop if parts else 0 for cell, parts in self.parts().items()}
+        return {cell: max(count, asked[self.place_of(cell)]) for cell, count in stored.items()}
+
+    def _runs(self) -> Iterator[tuple[int, _Run, list[Cell]]]:
+        for path, name in self._list("runs", _RUN_NAME):
+            run = _read_run(path)
+            yield int(name[1]), run, self._first.cells() if run.cells is None else run.cells
 
     def write(self, cell: Cell, trials: range, table: pa.Table, notes: dict) -> None:
         sink = pa.BufferOutputStream()
         metadata = {"jaxswarm": json.dumps({"version": FORMAT_VERSION, **notes})}
         pq.write_table(table.replace_schema_metadata(metadata), sink, compression="zstd", write_page_checksum=True)
-        name = f"m{cell[0]}-p{cell[1]}-{trials.start:07d}-{trials.stop:07d}.parquet"
+        method, problem = self.place_of(cell)
+        path = self.folder / "parts" / f"m{method}-p{problem}-{trials.start:07d}-{trials.stop:07d}.parquet"
         self._keep_claim()
-        self._add(self.folder / "parts" / name, sink.getvalue().to_pybytes())
+        if not path.exists():
+            write_atomically(path, sink.getvalue().to_pybytes())
 
     def _keep_claim(self) -> None:
         """Another process may have released the folder, or someone may have emptied it for another study."""
@@ -113,44 +167,42 @@ class Store:
 
     def release_if_empty(self) -> bool:
         """Take back the claim on a folder that holds no trials, so that a corrected call may use it."""
-        if self._list("parts", _PART_NAME):
+        if self._list("parts", _PART_NAME) or any(method.printed for method in self.whole.methods):
             return False
-        for path in [*(path for path, _ in self._list("runs", _RUN_NAME)), self._path]:
+        for path, _ in self._list("runs", _RUN_NAME) + self._list("growth", _GROWTH_NAME):
             path.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
         return True
 
-    def copy_to(self, folder: str | os.PathLike[str]) -> "Store":
-        """Add this study's files to a folder that is new or holds the same study."""
-        copy = Store._claiming(folder, self._claimed)
-        if copy.manifest != self.manifest:  # Parts go by their place in the manifest.
-            raise FileExistsError(f"{folder} holds another study, or another run of this one. Choose a new folder.")
-        for name, content in self.files().items():
-            self._add(copy.folder / name, content)
-        return copy
-
-    def files(self) -> dict[str, bytes]:
-        """The whole study, by the names of its files inside the folder."""
-        paths = [self._path, *(path for path, _ in self._list("runs", _RUN_NAME) + self._list("parts", _PART_NAME))]
-        return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths}
-
-    def parts(self, trials: int) -> dict[Cell, list[Part]]:
+    def parts(self, trials: int = ALL_TRIALS) -> dict[Cell, list[Part]]:
         """Each cell's parts in order, cut so that every stored trial under `trials` comes exactly once."""
+        found = self.all_parts()
+        return {cell: cut(found.get(self.place_of(cell), []), trials) for cell in self.manifest.cells()}
+
+    def all_parts(self) -> dict[Cell, list[Part]]:
+        """Likewise for each cell of `whole` that has any."""
         files = [([*map(int, name.groups())], path) for path, name in self._list("parts", _PART_NAME)]
         found: dict[Cell, list[Part]] = defaultdict(list)
         for (method, problem, start, stop), path in sorted(files):
             earlier = found[method, problem]
-            if new := range(max(start, earlier[-1].trials.stop if earlier else 0), min(stop, trials)):
+            if new := range(max(start, earlier[-1].trials.stop if earlier else 0), stop):
                 earlier.append(Part(path, start, new))
-        return {cell: found[cell] for cell in self.manifest.cells()}
+        return dict(found)
 
     def _list(self, subfolder: str, pattern: re.Pattern[str]) -> list[tuple[Path, re.Match[str]]]:
         paths = sorted((self.folder / subfolder).glob("*"))
         return [(path, name) for path in paths if (name := pattern.fullmatch(path.name))]
 
-    @staticmethod
-    def _add(path: Path, data: bytes) -> None:
-        if not path.exists():
-            write_atomically(path, data)
+
+def as_run(problem: ProblemRecord, part: Part) -> ProblemRecord:
+    """A part that was merged or imported notes its own budget and seed. A budget of 0 is not known."""
+    return replace(problem, **part.notes().get("rules", {}))
+
+
+def cut(parts: list[Part], trials: int) -> list[Part]:
+    """Without the trials from this one on."""
+    begun = itertools.takewhile(lambda part: part.trials.start < trials, parts)
+    return [part._replace(trials=range(part.trials.start, min(part.trials.stop, trials))) for part in begun]
 
 
 def gaps(parts: list[Part], wanted: range) -> list[range]:
@@ -181,9 +233,9 @@ def _link(path: Path, manifest: bytes) -> None:
     draft.unlink(missing_ok=True)
 
 
-def _read_run(path: Path) -> Environment:
+def _read_run(path: Path) -> _Run:
     try:
-        return TypeAdapter(Environment).validate_json(path.read_bytes())
+        return TypeAdapter(_Run).validate_json(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged. Delete it: it holds no trials, only the versions of one call.") from error
 
