@@ -1,8 +1,7 @@
 """Evaluations per second through `js.minimize`, beside the peers of ../shared/yardsticks, in one run.
 
 The work is that of peers.py: 512 trials of 10,000 evaluations, 50 particles, 30 dimensions. Compilation is left out,
-and the best of several interleaved runs counts. A peer that is missing is skipped. On a GPU it also runs more trials,
-and compares PSO's least memory traffic with the bandwidth of a plain copy.
+and the best of several interleaved runs counts. A peer that is missing is skipped. For a GPU, see check_gpu.py.
 """
 
 import argparse
@@ -20,9 +19,8 @@ import numpy as np
 import jaxswarm as js
 from jaxswarm.engine.devices import cores
 
-DIM, HALF, EVALUATIONS = 30, 5.12, 10_000
+DIM, HALF, PARTICLES, TRIALS, EVALUATIONS = 30, 5.12, 50, 512, 10_000
 SHIFT = np.linspace(-4, 4, DIM, dtype="float32")
-PSO_BYTES = 6 * DIM * 4  # x, v and pbest are each read and written once for an evaluation.
 
 
 def sphere(x, xp=jnp):
@@ -35,6 +33,12 @@ def rastrigin(x, xp=jnp):
 
 
 FUNCTIONS = (sphere, rastrigin)
+RATIOS = [
+    (["pso", "aio"], "evosax"),
+    (["pso"], "c-limit"),
+    (["pso"], "annealed"),
+    (["pso, float64"], "evosax, float64"),
+]
 
 
 def hardware():
@@ -56,23 +60,69 @@ def seconds(run):
     return time.perf_counter() - started
 
 
-def ours(method, trials, dtype="float32"):
+def ours(method, dtype):
     def rate(fun):
-        options = {"method": method, "trials": trials, "max_evals": EVALUATIONS, "dtype": dtype}
-        return trials * EVALUATIONS / least_seconds(lambda: js.minimize(fun, [(-HALF, HALF)] * DIM, **options).fun)
+        options = {"method": method, "trials": TRIALS, "max_evals": EVALUATIONS, "dtype": dtype}
+        return TRIALS * EVALUATIONS / least_seconds(lambda: js.minimize(fun, [(-HALF, HALF)] * DIM, **options).fun)
 
     return rate
 
 
-def peers(folder, trials):
+def scanned_rate(start, step, trials, dtype, evaluations):
+    """A peer's trials under one `vmap` and one `scan`. Only each trial's lowest value is kept."""
+
+    def trial(key):
+        keys = jax.random.split(key, evaluations // PARTICLES)
+        points = jax.random.uniform(keys[0], (PARTICLES, DIM), dtype, -HALF, HALF)
+        return jax.lax.scan(lambda carry, key: (step(carry[1], key), None), start(keys[0], points), keys[1:])[0][0]
+
+    with jax.enable_x64(dtype == "float64"):
+        run, keys = jax.jit(jax.vmap(trial)), jax.random.split(jax.random.key(0), trials)
+        return trials * evaluations / least_seconds(lambda: run(keys))
+
+
+def evosax_rate(fun, trials=TRIALS, dtype="float32", evaluations=EVALUATIONS):
+    from evosax.algorithms import PSO
+
+    with jax.enable_x64(dtype == "float64"):
+        pso = PSO(population_size=PARTICLES, solution=jnp.zeros(DIM, dtype))
+
+    def start(key, points):
+        state = pso.init(key, points, fun(points), pso.default_params)
+        return state.best_fitness, state
+
+    def step(state, key):
+        points, state = pso.ask(key, state, pso.default_params)
+        state, _ = pso.tell(key, points, fun(points), state, pso.default_params)
+        return state.best_fitness, state
+
+    return scanned_rate(start, step, trials, dtype, evaluations)
+
+
+def textbook_rate(fun, trials=TRIALS, dtype="float32", evaluations=EVALUATIONS):
+    def start(key, points):
+        values = fun(points)
+        return values.min(), (points, jnp.zeros_like(points), points, values)
+
+    def step(state, key):
+        points, velocity, bests, lowest = state
+        own, shared = jax.random.uniform(key, (2, PARTICLES, DIM), dtype)
+        pull = own * (bests - points) + shared * (bests[lowest.argmin()] - points)
+        velocity = jnp.clip(0.7298 * velocity + 1.49618 * pull, -0.4 * HALF, 0.4 * HALF)
+        values = fun(points := jnp.clip(points + velocity, -HALF, HALF))
+        bests, lowest = jnp.where((values < lowest)[:, None], points, bests), jnp.minimum(values, lowest)
+        return lowest.min(), (points, velocity, bests, lowest)
+
+    return scanned_rate(start, step, trials, dtype, evaluations)
+
+
+def peers(folder):
     if not (folder / "peers.py").exists():
-        print(f"Skipping all peers: there is no {folder / 'peers.py'}.")
+        print(f"Skipping the float32 peers: there is no {folder / 'peers.py'}.")
         return {}
     spec = importlib.util.spec_from_file_location("peers", folder / "peers.py")
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
-    module.TRIALS, module.rate.__defaults__ = trials, (trials * EVALUATIONS,)
-    on_cpu = jax.default_backend() == "cpu"
-    return {name: peer for name, peer in module.PEERS.items() if on_cpu or name in ("evosax", "plain-jax")}
+    return module.PEERS
 
 
 def measure(entrants, rounds):
@@ -95,29 +145,19 @@ def report(rates):
             " | ".join(f"{rate / 1e6:,.{0 if rate > 1e8 else 1 if rate > 1e6 else 2}f}" for rate in pair),
             "|",
         )
-    for names, other in ((["pso", "aio"], "evosax"), (["pso"], "c-limit"), (["annealed"], "pso")):
+    for names, other in RATIOS:
         if other in rates:
             ratio = np.exp(np.mean([np.log(rates[name] / rates[other]) for name in names]))
             print(f"{' and '.join(names)} over {other}, geometric mean: {ratio:.2f}")
-
-
-def copy_bandwidth():
-    array, add = jnp.zeros(2**28, jnp.float32), jax.jit(lambda array: array + 1)
-    return 2 * array.nbytes / least_seconds(lambda: add(array), 10)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--yardsticks", type=Path, default=Path(__file__).resolve().parents[2] / "shared/yardsticks")
     parser.add_argument("--rounds", type=int, default=2)
-    options, on_cpu = parser.parse_args(), jax.default_backend() == "cpu"
+    options, methods = parser.parse_args(), ("pso", "aio", "annealed", "de")
     print(hardware())
-    for trials in [512] if on_cpu else [512, 32_768]:
-        print(f"\n{trials:,} trials")
-        methods = ("pso", "annealed", "aio", "de")
-        entrants = {name: ours(name, trials) for name in methods}
-        entrants |= {f"{name}, float64": ours(name, trials, "float64") for name in methods[:3]}
-        report(rates := measure(entrants | peers(options.yardsticks.resolve(), trials), options.rounds))
-    if not on_cpu:
-        traffic, limit = rates["pso"][0] * PSO_BYTES, copy_bandwidth()
-        print(f"PSO moves at least {traffic / 1e9:,.0f} GB/s: {traffic / limit:.0%} of a copy's {limit / 1e9:,.0f}.")
+    entrants = {name: ours(name, "float32") for name in methods} | peers(options.yardsticks.resolve())
+    entrants |= {f"{name}, float64": ours(name, "float64") for name in methods}
+    entrants["evosax, float64"] = lambda fun: evosax_rate(fun, dtype="float64")
+    report(measure(entrants, options.rounds))

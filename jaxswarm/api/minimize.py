@@ -62,7 +62,8 @@ def minimize(
     Args:
         fun: `fun(x, *args)` scores one point. Write it with `jax.numpy`, or wrap it in `external`.
         space: A list of (low, high) pairs, or any pytree of `Real`, `Int`, `Choice` and pairs.
-        method: "auto", "pso", "annealed", "aio", "de", "cma", or a method such as `AIO(particles=20)`.
+        method: "auto", "pso", "annealed", "aio", "de", "cma", "lshade", "jso", "lsrtde", "clpso", "spso2011", "gwo",
+            or a method such as `AIO(particles=20)`.
         max_evals: The budget of each trial. The default is 10,000 for each dimension.
         trials: How many trials to run, or the indices of particular ones. Results then gain a leading axis.
         seed: A whole number or a JAX key.

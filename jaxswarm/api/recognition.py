@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from jaxswarm import __version__
 from jaxswarm.api.methods import MethodIdentity, auto_identity, method_identity
@@ -108,6 +107,8 @@ def _method_pairs(saved: Saved, setup: Setup) -> dict[str, tuple[MethodIdentity,
 
 
 def _parsed(saved: Saved, kind: Any, stored: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError  # Slow to import, and needed only to resume.
+
     try:
         return TypeAdapter(kind).validate_python(stored)
     except ValidationError as error:

@@ -244,7 +244,8 @@ def _repeats(value: Value, work: frozenset[Operation]) -> bool:
     ):
         return True
     if any(reader.name.startswith("reduce_") for reader in value.readers):
-        return len(work) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)
+        summed = [each for each in work if each.outputs[0].shape == value.shape]
+        return len(summed) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)
     return len(work) > _MOST_REPEATED and len({reader.loops for reader in value.readers}) > 1
 
 

@@ -65,6 +65,6 @@ def take_columns_where(condition: Array, chosen: Array, otherwise: Array, index:
 
 
 def clamp(value: Array, low: ArrayLike, high: ArrayLike) -> Array:
-    """Clip with two selects, which is quicker than a NaN-preserving `clip` and sends a NaN to `low`."""
-    value = jnp.where(value >= low, value, low)
-    return jnp.where(value <= high, value, high)
+    """Clip, and send a NaN to `low`. With strict comparisons each select is one instruction, unlike `jnp.clip`."""
+    value = jnp.where(value > low, value, low)
+    return jnp.where(value < high, value, high)

@@ -82,6 +82,16 @@ class Random:
             counter = counter + lax.broadcasted_iota(jnp.uint32, shape, axis) * stride
         return _mix(counter, self.second ^ label)
 
+    def _stored_bits(self, name: str, shape: Shape) -> Array:
+        """A CPU hashes quickest in a pass of its own, on one long row of 32-bit words."""
+
+        def bits(backend: Backend) -> Array:
+            if not backend.vectors:
+                return self._bits(name, shape)
+            return computed_once(self._bits(name, (math.prod(shape),))).reshape(shape)
+
+        return by_backend(bits)
+
     def uniform(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
         """Uniform in the open interval (0, 1), at the full precision of `dtype`."""
         bits = self._bits(name, shape)
@@ -95,9 +105,9 @@ class Random:
         if self.kind == "threefry":
             first, second = self.uniform(name, (2, *shape), dtype)
             return first, second
-        bits = self._bits(name, shape)
+        bits = self._stored_bits(name, shape)
         high, low = _whole(_shift(bits, 16), dtype), _whole(bits & np.uint32(0xFFFF), dtype)
-        return (high + 0.5) * 2.0**-16, (low + 0.5) * 2.0**-16
+        return high * 2.0**-16 + 2.0**-17, low * 2.0**-16 + 2.0**-17
 
     def normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
         """Standard normal, from 23 bits, which reach 5.3 standard deviations."""

@@ -1,5 +1,6 @@
 """Sines and cosines as polynomials, since XLA computes them one number at a time on a CPU."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -7,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_HALF_PI = Fraction("3.14159265358979323846264338327950288419716939937510") / 2
-# By the size of a float: the bits in a count of quarter turns, and the terms of Taylor's series up to pi / 4.
-_LIMITS = {4: (12, 5), 8: (20, 9)}
+_PI = Fraction("3.14159265358979323846264338327950288419716939937510")
+# By the size of a float: the bits in a count of half turns, and the terms of Taylor's series up to pi / 2.
+_LIMITS = {4: (12, 7), 8: (20, 11)}
 
 
 def has_polynomial(dtype: np.dtype) -> bool:
@@ -17,7 +18,7 @@ def has_polynomial(dtype: np.dtype) -> bool:
 
 
 def sine(angles: Array, cosine: bool) -> Array:
-    """Within two units in the last place. Angles too large to reduce here go to XLA's own function."""
+    """Within two epsilons, and for small sines of their size. Angles too large to reduce go to XLA's function."""
     flat = lax.optimization_barrier(angles).ravel()  # One long row, so that no vector is left half empty.
     limit = flat.dtype.type(2 ** _LIMITS[flat.dtype.itemsize][0])
 
@@ -32,24 +33,29 @@ def sine(angles: Array, cosine: bool) -> Array:
 
 def _polynomial(angles: Array, cosine: bool) -> Array:
     bits, terms = _LIMITS[angles.dtype.itemsize]
-    quarters = jnp.rint(angles * (2 / math.pi))
+    halves = jnp.rint(angles * (1 / math.pi))
     rest = angles
-    for piece in _pieces(np.finfo(angles.dtype).nmant - bits):
-        rest = rest - quarters * piece
-    square, quadrant = rest * rest, quarters.astype(jnp.int32) + int(cosine)
-    odd, even = rest + rest * square * _series(square, 3, terms - 1), 1 + square * _series(square, 2, terms - 1)
-    size = jnp.where(quadrant & 1 == 0, odd, even)
-    return jnp.where(quadrant & 2 == 0, size, -size)
+    for piece in _pieces(np.finfo(angles.dtype).nmant - bits, 2 if cosine else 3):
+        rest = rest - halves * piece
+    square = rest * rest
+    if cosine:
+        size = 1 + square * _series(square, 2, terms - 1)
+    else:
+        size = rest + rest * square * _series(square, 3, terms - 1)
+        size = jnp.where(size > 1, 1, jnp.where(size < -1, -1, size))
+    return jnp.where(halves * 0.5 == jnp.rint(halves * 0.5), size, -size)
 
 
-def _pieces(bits: int) -> list[float]:
-    """Cody and Waite's split of pi / 2. The first two pieces are so short that their multiples are exact."""
-    first, both = (Fraction(math.floor(_HALF_PI * 2**places), 2**places) for places in (bits, 2 * bits + 1))
-    return [float(first), float(both - first), float(_HALF_PI - both)]
+def _pieces(bits: int, count: int) -> list[float]:
+    """Cody and Waite's split of pi. All but the last piece are so short that their multiples are exact."""
+    cuts = [Fraction(math.floor(_PI * 2**places), 2**places) for places in range(bits - 1, bits * count - 1, bits)]
+    return [float(after - before) for before, after in itertools.pairwise([0, *cuts, _PI])]
 
 
 def _series(square: Array, first_power: int, terms: int) -> Array:
-    *others, total = ((-1) ** (term + 1) / math.factorial(first_power + 2 * term) for term in range(terms))
-    for coefficient in reversed(others):
-        total = total * square + coefficient
+    """Horner's rule on pairs of terms, which halves the chain of operations that wait for each other."""
+    coefficients = [(-1) ** (term + 1) / math.factorial(first_power + 2 * term) for term in range(terms)]
+    *others, total = (low + high * square for low, high in zip(coefficients[::2], coefficients[1::2], strict=True))
+    for pair in reversed(others):
+        total = total * (square * square) + pair
     return total

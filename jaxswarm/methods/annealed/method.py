@@ -167,7 +167,7 @@ class AnnealedPSO(Method):
         """Step 6."""
         swarm, local = state.swarm, state.phase.local
         nobody = jnp.zeros(self.particles, bool)
-        standing = if_needed(~local, lambda: ~local & (swarm.position == leader).all(0), lambda: nobody)
+        standing = if_needed(~local, lambda: ~local & (abs(swarm.position - leader).sum(0) == 0), lambda: nobody)
 
         def kicked() -> Swarm:
             return _kick(swarm, standing, _uniforms(state)[0], self._flight(local), state.box)

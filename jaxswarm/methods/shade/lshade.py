@@ -142,7 +142,8 @@ class LSHADE(Shrinking):
         lowest = jnp.arctan(-mutation / _SPREAD)
         angle = lowest + random.uniform("mutation", shape, jnp.float32).astype(dtype) * (math.pi / 2 - lowest)
         rate = jnp.where(crossover < 0, 0, crossover + _SPREAD * random.normal("crossover", shape, dtype))
-        return jnp.minimum(jnp.abs(mutation + _SPREAD * jnp.tan(angle)), 1), clamp(rate, 0, 1)
+        cauchy = jnp.sin(angle) / jnp.cos(angle)  # `tan` would not vectorise.
+        return computed_once((jnp.minimum(jnp.abs(mutation + _SPREAD * cauchy), 1), clamp(rate, 0, 1)))
 
     def _best(self, state: State, own: Array) -> Array:
         return state.random.index("best", own.shape, _leading(self.best_share, state.generation))

@@ -1,0 +1,107 @@
+"""Test the rivals against other people's runs. Name some parts, or run them all.
+
+jso       against its authors' 51 runs on CEC 2017
+lshade    against minionpy's, under the authors' bound rule
+lsrtde    in batches, against its authors' 25 runs, which have none
+clpso     against the means of its paper on functions 1 to 8
+
+A function differs if a two-sided rank test says so at 5%, with Holm's correction over the 29. Exits with 1 if jSO or
+L-SHADE differs on more than two.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from bench_suite import FLOOR, FUNCTIONS, RUNS, minionpy_runs
+from scipy import stats
+
+import jaxswarm as js
+from jaxswarm.problems import formulas
+from jaxswarm.problems.suites.cec_formulas import SCHWEFEL_DEPTH, weierstrass
+from jaxswarm.studies.statistics import holm
+
+MOST_DIFFERENT = 2
+DIGITS = 6  # The published errors are printed, so runs that end in one local minimum must be made to tie.
+
+
+def rounded(errors):
+    return np.array([float(f"{error:.{DIGITS - 1}e}") if error >= FLOOR else 0 for error in errors])
+
+
+def ours(method, dim):
+    frame = js.compare([method], js.benchmarks.suite("cec2017", dim), progress=False).frame
+    return [frame["error"][frame["function"] == f"cec2017-f{function}"] for function in FUNCTIONS]
+
+
+def published(folder, algorithm, dim):
+    runs = pd.read_csv(folder / "cec2017_runs.csv", index_col=["algorithm", "dim", "function"])["errors"]
+    return [np.array(runs[algorithm, dim, function].split(), float) for function in FUNCTIONS]
+
+
+def differences(label, own, other):
+    """Print where two sets of runs differ, and return the number of such functions."""
+    pairs = [(rounded(one), rounded(two)) for one, two in zip(own, other, strict=True)]
+    tests = [stats.mannwhitneyu(*pair) for pair in pairs]
+    lower = np.array([1 - test.statistic / (len(a) * len(b)) for test, (a, b) in zip(tests, pairs, strict=True)])
+    differs = np.flatnonzero(holm(np.nan_to_num([test.pvalue for test in tests], nan=1)) < 0.05)
+    named = [f"F{FUNCTIONS[at]} ({lower[at]:.2f})" for at in differs]
+    print(f"{label}: {len(pairs) - len(differs)} of {len(pairs)} alike. Ours is lower with chance {lower.mean():.3f}.", *named)
+    return len(differs)
+
+
+def jso(dim, options):
+    return differences(f"jSO, {dim}-D", ours("jso", dim), published(options.published, "jSO", dim)) > MOST_DIFFERENT
+
+
+def lshade(dim, options):
+    theirs, _ = minionpy_runs("lshade", dim, options.peer_runs)
+    return differences(f"L-SHADE, {dim}-D", ours("lshade", dim), theirs) > MOST_DIFFERENT
+
+
+def lsrtde(dim, options):
+    for size in options.batch_sizes:
+        own = ours(js.LSRTDE(batch_size=size), dim)
+        differences(f"L-SRTDE in batches of {size}, {dim}-D", own, published(options.published, "L-SRTDE", dim))
+
+
+CLPSO_FUNCTIONS = {  # Each with the half-width of its box, and the upper end of the first positions.
+    1: (lambda x: formulas.sphere(jnp, x), 100, 50),
+    2: (lambda x: formulas.rosenbrock(jnp, x - 1), 2.048, 2.048),
+    3: (lambda x: formulas.ackley(jnp, x), 32.768, 16),
+    4: (lambda x: formulas.griewank(jnp, x), 600, 200),
+    5: (lambda x: weierstrass(jnp, x), 0.5, 0.2),
+    6: (lambda x: formulas.rastrigin(jnp, x), 5.12, 2),
+    7: (lambda x: formulas.rastrigin(jnp, jnp.where(abs(x) < 0.5, x, jnp.round(2 * x) / 2)), 5.12, 2),
+    8: (lambda x: (SCHWEFEL_DEPTH - x * jnp.sin(jnp.sqrt(abs(x)))).sum(), 500, 500),
+}
+
+
+def clpso(dim, options):
+    table = pd.read_csv(options.published / "clpso_2006.csv").query("dim == @dim and function <= 8")
+    print(f"| CLPSO, {dim}-D | Paper | Ours | Welch's p |\n|---|---|---|---|")
+    for row in table.itertuples():
+        fun, half, upper = CLPSO_FUNCTIONS[row.function]
+        starts = np.random.default_rng(row.function).uniform(-half, upper, (row.runs, row.swarm, dim))
+        settings = {"method": js.CLPSO(particles=row.swarm), "max_evals": row.evaluations}
+        own = [js.minimize(fun, [(-half, half)] * dim, x0=x0, seed=run, **settings).fun for run, x0 in enumerate(starts)]
+        mean, std = np.mean(own), np.std(own, ddof=1)
+        p = stats.ttest_ind_from_stats(mean, std, row.runs, row.mean, row.std, row.runs, equal_var=False).pvalue
+        print(f"| {row.name} | {row.mean:.2g} ± {row.std:.2g} | {mean:.2g} ± {std:.2g} | {p:.2g} |", flush=True)
+
+
+PARTS = {part.__name__: part for part in (jso, lshade, lsrtde, clpso)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--dims", nargs="+", type=int, default=[10, 30])
+    parser.add_argument("--peer-runs", type=int, default=RUNS)
+    parser.add_argument("--batch-sizes", nargs="+", type=int, default=[32, 1])
+    parser.add_argument("--published", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/published")
+    options = parser.parse_args()
+    failures = [PARTS[part](dim, options) for part in options.parts for dim in options.dims]
+    sys.exit(any(failures))
