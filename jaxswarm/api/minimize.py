@@ -103,7 +103,7 @@ def minimize(
         abreast=callback is not None or max_seconds is not None,
         polish=polish,
     )
-    setup = _set_up_at_default_precision(request, checkpoint) if dtype is None else _set_up_as_asked(request)
+    setup = set_up_at_default_precision(request, checkpoint) if dtype is None else set_up_as_asked(request)
     widened = setup.space.dtype.itemsize == 8 and not wide_by_default()
     with precision(setup.space.dtype):
         if diff == "unrolled":
@@ -113,7 +113,7 @@ def minimize(
             _require_traceable(host_options | {"progress": progress or None, "js.external": on_host or None}, widened)
             return _traced_result(setup, diff)
         run = run_of(setup) if checkpoint is None else checkpointed_run(setup, checkpoint, tile is None)
-        return _completed(setup, run, max_seconds, callback, progress)
+        return completed(setup, run, max_seconds, callback, progress)
 
 
 def _set_up_at(request: Request, dtype: Any) -> Setup:
@@ -121,14 +121,14 @@ def _set_up_at(request: Request, dtype: Any) -> Setup:
         return set_up(replace(request, dtype=dtype_of(dtype)))
 
 
-def _set_up_as_asked(request: Request) -> Setup:
+def set_up_as_asked(request: Request) -> Setup:
     setup = _set_up_at(request, request.dtype)
     if request.dtype == np.float64 and (error := _float64_error(setup)) is not None:
         raise error
     return setup
 
 
-def _set_up_at_default_precision(request: Request, checkpoint: Any) -> Setup:
+def set_up_at_default_precision(request: Request, checkpoint: Any = None) -> Setup:
     """float64, unless a checkpoint, an enclosing transformation or the objective itself calls for float32."""
     saved = None if checkpoint is None else load(file_of(checkpoint))
     if saved is not None and saved.manifest.get("settings", {}).get("dtype") == "float32":
@@ -149,7 +149,7 @@ def _float64_error(setup: Setup) -> Exception | None:
     return setup.source.float64_error if isinstance(setup.source, Source) else None
 
 
-def _completed(setup: Setup, run: Run, max_seconds: float | None, callback: Any, progress: bool | None) -> Result:
+def completed(setup: Setup, run: Run, max_seconds: float | None, callback: Any, progress: bool | None) -> Result:
     """Run to the end. Whatever stops it short carries the best so far."""
 
     def so_far(reason: Status) -> Result:

@@ -13,7 +13,7 @@ from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method,
 from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
-from jaxswarm.engine.devices import Needs, choose_block, choose_layout, require_memory
+from jaxswarm.engine.devices import Needs, choose_block, choose_layout, joins_lanes, require_memory
 from jaxswarm.engine.job import Job, Layout, Search, Stage, chain
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
@@ -111,6 +111,8 @@ def set_up(request: Request) -> Setup:
     require_memory(job, needs, count, layout, request.abreast)
     numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
     search = Search(job, tuple(stages), numbers.astype(np.int32), data, layout)
+    if objective is not None and joins_lanes(search):
+        search = replace(search, job=replace(job, objective=replace(objective, joined=True)))
     recorded = method if isinstance(method, str) else with_rng(method, request.rng)
     return Setup(search, space, source, indices is None, notes, asker, recorded, named, request.rng, stages[0].watched)
 

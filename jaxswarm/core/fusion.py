@@ -75,6 +75,7 @@ _ARITHMETIC = frozenset(
 _SCALAR = frozenset(["gather", "concatenate", "stack", "pad", "rev"])  # A loop that holds one is not vectorised.
 _BODIES = {"scan": ["jaxpr"], "while": ["body_jaxpr"], "cond": ["branches"]}
 _FEWEST_SINES = 256
+_FEWEST_SUMS = 64  # XLA would take them one by one, inside the loop that reads them.
 _MOST_SUMMED = 2  # Operations for each term inside a reduction, whose loop vectorises poorly.
 _MOST_REPEATED = 12  # Operations that two loops may both do, sooner than one more pass over memory.
 
@@ -106,6 +107,10 @@ class Operation:
     @property
     def fuses(self) -> bool:
         return (self.name in _MOVES or self.name in _ARITHMETIC) and not self.is_sine
+
+    @property
+    def gives_many_sums(self) -> bool:
+        return self.name == "reduce_sum" and math.prod(self.outputs[0].shape) >= _FEWEST_SUMS
 
     @property
     def is_sine(self) -> bool:
@@ -219,7 +224,7 @@ def _reads_memory(reader: Operation) -> bool:
 def _barriers(operations: list[Operation]) -> Iterator[Value]:
     for operation in operations:
         if not operation.fuses:
-            yield from operation.outputs if operation.name in _SCALAR else ()
+            yield from operation.outputs if operation.name in _SCALAR or operation.gives_many_sums else ()
             continue
         (value,) = operation.outputs
         own = [operation] if operation.name in _ARITHMETIC else []

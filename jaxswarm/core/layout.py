@@ -1,7 +1,9 @@
 """Array operations in the forms that XLA compiles best."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -62,6 +64,24 @@ def take_columns_where(condition: Array, chosen: Array, otherwise: Array, index:
         return jnp.where(taken, take_columns(chosen, one), take_columns(otherwise, other))
 
     return by_backend(gather)
+
+
+def side_by_side(function: Callable[[Any, Any], T]) -> Callable[[Any, Any], T]:
+    """Under `vmap`, call `function(shared, columns)` once, on the columns of all lanes as one long last axis."""
+    joining = jax.custom_batching.custom_vmap(function)
+
+    @joining.def_vmap
+    def joined(lanes: int, batched: Any, shared: Any, columns: Any) -> tuple[Any, Any]:
+        def join(mapped: bool, array: Array) -> Array:
+            array = jnp.moveaxis(array if mapped else jnp.broadcast_to(array, (lanes, *array.shape)), 0, -2)
+            return array.reshape(*array.shape[:-2], -1)
+
+        assert not any(jax.tree.leaves(batched[0]))
+        results = function(shared, jax.tree.map(join, batched[1], columns))
+        parted = jax.tree.map(lambda array: jnp.moveaxis(array.reshape(*array.shape[:-1], lanes, -1), -2, 0), results)
+        return parted, jax.tree.map(lambda _: True, parted)
+
+    return joining
 
 
 def clamp(value: Array, low: ArrayLike, high: ArrayLike) -> Array:

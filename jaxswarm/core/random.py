@@ -13,6 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxswarm.core.backend import Backend, by_backend
 from jaxswarm.core.layout import computed_once
 from jaxswarm.core.pytree import pytree, static
+from jaxswarm.core.sines import small_sine
 
 Shape = tuple[int, ...]
 GENERATORS = ("hash", "threefry")
@@ -110,8 +111,9 @@ class Random:
         return high * 2.0**-16 + 2.0**-17, low * 2.0**-16 + 2.0**-17
 
     def normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
-        """Standard normal, from 23 bits, which reach 5.3 standard deviations."""
-        return (math.sqrt(2) * lax.erf_inv(2 * self.uniform(name, shape, jnp.float32) - 1)).astype(dtype)
+        """Standard normal by Box and Muller's method, in float32. It reaches 5.7 standard deviations."""
+        radius, turn = (self.uniform(f"{name}, {part}", shape, jnp.float32) for part in ("radius", "angle"))
+        return (jnp.sqrt(-2 * jnp.log(radius)) * small_sine(math.pi * (turn - 0.5))).astype(dtype)
 
     def coarse_normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
         """The same in steps of 1/4096, which a GPU holds in two bytes however many kernels read them."""

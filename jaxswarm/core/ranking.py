@@ -61,10 +61,10 @@ def ranks(keys: Keys) -> Array:
 
 def ranks_among(values: list[Array], rivals: list[Array], first: Array) -> Array:
     """The places of some among all, given the index among `rivals` of the first of them."""
-    ahead = _indices(rivals[0])[:, None] < first + _indices(values[0])
+    ahead = _indices(rivals[0]) < first + _indices(values[0])[:, None]
     for rival, value in zip(reversed(rivals), reversed(values), strict=True):
-        ahead = (rival[:, None] < value) | (ahead & (rival[:, None] == value))
-    return ahead.sum(0, dtype=jnp.int32)
+        ahead = (rival < value[:, None]) | (ahead & (rival == value[:, None]))
+    return ahead.sum(1, dtype=jnp.int32)
 
 
 def order(keys: Keys) -> Array:

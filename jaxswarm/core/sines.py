@@ -31,17 +31,22 @@ def sine(angles: Array, cosine: bool) -> Array:
     return lax.optimization_barrier(result.reshape(angles.shape))
 
 
+def small_sine(angles: Array) -> Array:
+    """For angles within pi / 2 of zero."""
+    square = angles * angles
+    return angles + angles * square * _series(square, 3, _LIMITS[angles.dtype.itemsize][1] - 1)
+
+
 def _polynomial(angles: Array, cosine: bool) -> Array:
     bits, terms = _LIMITS[angles.dtype.itemsize]
     halves = jnp.rint(angles * (1 / math.pi))
     rest = angles
     for piece in _pieces(np.finfo(angles.dtype).nmant - bits, 2 if cosine else 3):
         rest = rest - halves * piece
-    square = rest * rest
     if cosine:
-        size = 1 + square * _series(square, 2, terms - 1)
+        size = 1 + rest * rest * _series(rest * rest, 2, terms - 1)
     else:
-        size = rest + rest * square * _series(square, 3, terms - 1)
+        size = small_sine(rest)
         size = jnp.where(size > 1, 1, jnp.where(size < -1, -1, size))
     return jnp.where(halves * 0.5 == jnp.rint(halves * 0.5), size, -size)
 

@@ -16,8 +16,8 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.engine.job import Job, Layout, Search, Stage
 from jaxswarm.engine.programs import program
 
-_TILE_BYTES = 2**19  # The most that one array of a CPU's tile should take, if the tile is to stay in cache.
-_CACHE_BYTES = 2**21  # The most for all of its arrays together, of which a loop touches a few at a time.
+_CACHE_BYTES = 2**21  # The most that an iteration of a CPU's tile should touch, of which a loop needs a part.
+_NARROW = 32  # A batch of fewer points leaves much of a CPU's vectors empty.
 _GROUP_BYTES = 2**20  # Of ledgers, samples and `trial_args`.
 _FEWEST_ROUNDS = 6  # Groups for each thread, so that all finish at about the same time.
 _BLOCK_WORK = 2**35  # Operations in a block: some milliseconds of a GPU, the most that a stop can waste.
@@ -31,28 +31,31 @@ class Needs:
 
     Attributes:
         rows: The points in a batch.
-        array: The bytes in its largest array.
-        memory: The bytes in all of them.
+        touched: The bytes that an iteration goes through.
+        memory: The bytes in all of its arrays.
         kept: The bytes that outlast its state.
         work: The operations in scoring one batch.
     """
 
     rows: int
-    array: int
+    touched: int
     memory: int
     kept: int
     work: int
 
     @staticmethod
     def of(job: Job, stages: Sequence[Stage], data: Sequence[Any]) -> "Needs":
-        rows = max(max(stage.method.first_batch(0), stage.method.batch) for stage in stages)
+        methods = {jax.tree.structure(stage.method): stage.method for stage in stages}.values()
         footprint, work = (1, 1) if job.objective is None else (job.objective.footprint, job.objective.work)
         point = job.box.dim * job.box.low.dtype.itemsize
-        scoring = rows * max(point, footprint * job.box.low.dtype.itemsize)
         samples = 2 * len(job.rules.grid) if any(stage.watched for stage in stages) else 0
-        kinds = {jax.tree.structure(stage.method): stage.method for stage in stages}
-        states = [_state_bytes(job, method) for method in kinds.values()]
-        memory = _STATE_COPIES * max(map(sum, states)) + (_BATCH_COPIES + samples) * rows * point + 2 * scoring
+        per_row = (_BATCH_COPIES + samples) * point + 2 * max(point, footprint * job.box.low.dtype.itemsize)
+        rows = touched = memory = 0
+        for method in methods:
+            widest = max(method.first_batch(0), method.batch)
+            held = _STATE_COPIES * _state_bytes(job, method) + widest * per_row
+            rows, memory = max(rows, widest), max(memory, held)
+            touched = max(touched, held * method.batch // widest)  # A large population is worked through in parts.
         sampled = sum(0 if array is None else len(array) for array in (job.rules.grid, job.rules.milestones))
         carried = (
             point
@@ -60,7 +63,7 @@ class Needs:
             + samples * rows * point
             + sum(leaf.nbytes // len(leaf) for leaf in data)
         )
-        return Needs(rows, max(scoring, *map(max, states)), memory, carried, rows * max(work, job.box.dim))
+        return Needs(rows, touched, memory, carried, rows * max(work, job.box.dim))
 
 
 def devices() -> list[Any]:
@@ -88,13 +91,21 @@ def choose_layout(needs: Needs, trials: int, tile: int | None, singly: bool) -> 
     found = devices()
     backend = backend_of(found[0])
     if tile is None and backend.tile is not None:
-        tile = _power_of_two_below(min(backend.tile, _TILE_BYTES // needs.array, _CACHE_BYTES // needs.memory))
+        tile = _power_of_two_below(min(backend.tile, _CACHE_BYTES // needs.touched))
     elif tile is None:
         tile = _even_share(trials, int(_DEVICE_SHARE * _memory(found[0])) // needs.memory, len(found))
     room = _power_of_two_below(min(backend.tiles, _GROUP_BYTES // (tile * needs.kept)))
     tiles, threads = math.ceil(trials / tile), len(workers())
     rounds = max(math.ceil(tiles / (room * threads)), _FEWEST_ROUNDS)
     return Layout(tile, tile * room, tile if singly else tile * math.ceil(tiles / (rounds * threads)))
+
+
+def joins_lanes(search: Search) -> bool:
+    """Whether a tile's points are best scored as one long batch, which costs a CPU one more pass over them."""
+    objective = search.job.objective
+    if objective is None or search.layout.tile == 1 or search.data or not backend_of(devices()[0]).vectors:
+        return False
+    return objective.multiplies_matrices or max(stage.method.batch for stage in search.stages) < _NARROW
 
 
 def choose_block(needs: Needs, stages: Sequence[Stage], tile: int, watched: bool) -> int:
@@ -135,10 +146,9 @@ def require_table(search: Search, size: int) -> None:
         )
 
 
-def _state_bytes(job: Job, method: Method) -> list[int]:
-    """The size of each array in the method's state."""
+def _state_bytes(job: Job, method: Method) -> int:
     leaves = jax.tree.leaves(program(_first_state, method, job.box, job.constrained or None).shapes)
-    return [0, *(leaf.size * leaf.dtype.itemsize for leaf in leaves)]
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in leaves)
 
 
 def _first_state(method: Method, box: Any, constrained: Any) -> Any:

@@ -90,6 +90,10 @@ class Run:
             write_rows(self.table, self.search.rows(number), self.driver.trials(group.carry))
         return self.table, np.repeat(self.done, self.search.layout.group)[: self.search.count]
 
+    def halt(self) -> None:
+        """From another thread, make `complete` end as it does on Ctrl-C."""
+        self._halt.set()
+
     def complete(self, max_seconds: float | None, callback: Callable[[], Any] | None, progress: bool | None) -> Status:
         """Run to the end, or return the reason for stopping short. The checkpoint is saved however this ends."""
         self._deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
@@ -135,6 +139,8 @@ class Run:
             self._attend()
         for other in others:
             other.result()
+        if self._halt.is_set():
+            raise KeyboardInterrupt
 
     def _work(self, numbers: Iterable[int], device: Any, goal: int, attend: Callable[[], None]) -> None:
         with precision(self._dtype):

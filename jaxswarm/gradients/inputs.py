@@ -109,7 +109,7 @@ class Inputs:
 
 def objective_of(search: Search) -> Objective:
     assert search.job.objective is not None  # A host objective is refused under any transformation.
-    return search.job.objective
+    return replace(search.job.objective, joined=False)
 
 
 def with_rule(rule: Callable[..., Any], values: list[Array], output: Any, *extra: Any) -> Any:

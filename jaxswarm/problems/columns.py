@@ -13,6 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
+from jaxswarm.problems.cost import primitives_in
+
 # Only these are worth the care. All else goes through `jax.vmap`, which is always right.
 _ARITHMETIC = ("add", "add_any", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "select_n")
 _ELEMENTWISE = frozenset((*_ARITHMETIC, "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"))
@@ -26,16 +28,11 @@ def map_columns(jaxpr: core.Jaxpr, arguments: Sequence[Any], mapped: Sequence[bo
     with contextlib.suppress(Exception):  # Another JAX may hold its traces differently, which only costs speed.
         # Effects must be bound in order and with all their context, and Equinox, and so Diffrax, needs some results
         # to stay unbatched. Both are `vmap`'s business.
-        if not jaxpr.effects and not any(name.startswith(("unvmap", "nonbatchable")) for name in _primitives(jaxpr)):
+        if not jaxpr.effects and not any(name.startswith(("unvmap", "nonbatchable")) for name in primitives_in(jaxpr)):
             results = _evaluate(jaxpr, list(zip(arguments, mapped, strict=True)), count)
             return [_batched(result, count) for result in results]
     function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
     return jax.vmap(function, [-1 if flag else None for flag in mapped], -1)(*arguments)
-
-
-def _primitives(jaxpr: core.Jaxpr) -> set[str]:
-    nested = (_primitives(inner) for eqn in jaxpr.eqns for inner in core.jaxprs_in_params(eqn.params))
-    return {eqn.primitive.name for eqn in jaxpr.eqns}.union(*nested)
 
 
 def _evaluate(jaxpr: core.Jaxpr, inputs: list[Value], count: int) -> list[Value]:

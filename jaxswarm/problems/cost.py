@@ -18,6 +18,11 @@ def operations_in(jaxpr: core.Jaxpr) -> int:
     return sum(map(_operations, jaxpr.eqns))
 
 
+def primitives_in(jaxpr: core.Jaxpr) -> set[str]:
+    nested = (primitives_in(inner) for eqn in jaxpr.eqns for inner in core.jaxprs_in_params(eqn.params))
+    return {eqn.primitive.name for eqn in jaxpr.eqns}.union(*nested)
+
+
 def _operations(eqn: core.JaxprEqn) -> int:
     if nested := sum(map(operations_in, core.jaxprs_in_params(eqn.params))):
         return nested * (_LOOP_PASSES if eqn.primitive.name == "while" else eqn.params.get("length", 1))

@@ -10,14 +10,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.extend import core
 
+from jaxswarm.core.layout import side_by_side
 from jaxswarm.core.pytree import pytree, static
 from jaxswarm.core.scores import Scores
 from jaxswarm.problems.columns import map_columns
 from jaxswarm.problems.constraints import Constraint
-from jaxswarm.problems.cost import largest_array, operations_in
+from jaxswarm.problems.cost import largest_array, operations_in, primitives_in
 from jaxswarm.problems.fingerprint import Program
 from jaxswarm.problems.precision import (
     CALLS_BACK,
@@ -54,22 +55,34 @@ class Traced:
     def __call__(self, x: Array, key: Array, data: Sequence[Array]) -> list[Array]:
         return core.jaxpr_as_fun(core.ClosedJaxpr(self.program.jaxpr, []))(*self.inputs, x, key, *data)
 
-    def on_rows(self, points: Array, keys: Array, data: Sequence[Array]) -> list[Array]:
-        arguments = [*self.inputs, points.T, keys.T, *data]
+    def on_columns(self, columns: Array, keys: Array, data: Sequence[Array]) -> list[Array]:
+        """`keys` has a column for each point, or is one key for all."""
         mapped = [False] * len(self.inputs) + [True, keys.ndim == 2] + [False] * len(data)
-        return [result.T for result in map_columns(self.program.jaxpr, arguments, mapped)]
+        return map_columns(self.program.jaxpr, [*self.inputs, columns, keys, *data], mapped)
+
+
+@pytree
+class Chosen:
+    """One of several functions. They all share one program, so a method is compiled once for a whole suite."""
+
+    functions: list[Traced]
+    number: Any
+
+    def on_columns(self, columns: Array, keys: Array, data: Sequence[Array]) -> list[Array]:
+        return lax.switch(self.number, [each.on_columns for each in self.functions], columns, keys, data)
 
 
 @pytree
 class Objective:
     """`plain` gives [value] or [value, violation]. `with_gradient` appends the value's gradient.
 
-    Keys travel as their two words, and matter only if `noisy`.
+    Keys travel as their two words, and matter only if `noisy`. `joined` scores a tile's batches as one.
     """
 
     plain: Traced
     with_gradient: Traced | None
     noisy: bool = static()
+    joined: bool = static(False)
 
     @property
     def constrained(self) -> bool:
@@ -85,12 +98,26 @@ class Objective:
         """About how many operations scoring one point takes."""
         return operations_in(self.plain.program.jaxpr)
 
+    @property
+    def multiplies_matrices(self) -> bool:
+        return "dot_general" in primitives_in(self.plain.program.jaxpr)
+
+    def among(self, functions: list[Traced], number: int) -> "Objective":
+        """This objective, which is that one of `functions`, ready to run and no longer to be measured."""
+        return replace(self, plain=Chosen(functions, np.int32(number)))  # type: ignore[arg-type]
+
     def score(self, points: Array, keys: Array, data: Sequence[Array], gradient: bool = False) -> Scores:
-        if not gradient:
-            return Scores.of(*self.plain.on_rows(points, keys, data))
-        assert self.with_gradient is not None
-        *results, slopes = self.with_gradient.on_rows(points, keys, data)
-        return replace(Scores.of(*results), gradient=slopes)
+        function = self.with_gradient if gradient else self.plain
+        assert function is not None
+        if self.joined:
+            columns = side_by_side(_on_joined)(function, (points.T, keys.T if self.noisy else None))
+        else:
+            columns = function.on_columns(points.T, keys.T, data)
+        return replace(Scores.of(*columns[:-1]), gradient=columns[-1].T) if gradient else Scores.of(*columns)
+
+
+def _on_joined(function: Traced, batch: tuple[Array, Array | None]) -> list[Array]:
+    return function.on_columns(batch[0], jnp.zeros(2, jnp.uint32) if batch[1] is None else batch[1], ())
 
 
 class Source:

@@ -3,10 +3,12 @@
 import itertools
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
 
 from jaxswarm.engine.devices import workers
 from jaxswarm.engine.progress import progress_bar
+from jaxswarm.studies import suite_runs
 from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import Manifest
 from jaxswarm.studies.store import Store, gaps
@@ -16,6 +18,7 @@ _LARGEST_BLOCK = 16_384  # Trials in one file, which bounds the memory in use.
 _BLOCK_SECONDS = 8.0  # Blocks grow until they take this long, so a killed study loses under a minute of work.
 _USUAL_TILE = 16
 _PIECES_PER_SHARE = 8
+_MOST_SUITE_BLOCKS = 32  # For a function, since each is set up anew.
 
 
 def plan_tiles(manifest: Manifest, entries: Entries, trials: int) -> list[list[int]]:
@@ -38,8 +41,14 @@ def run_missing(store: Store, entries: Entries, trials: int, share: tuple[int, i
             own = share_of(trials, unit, (place, len(programs)), share)
             work.append((pairing, unit, [gap for span in own for gap in gaps(stored[pairing.cell], span)]))
     with progress_bar(sum(len(span) for *_, spans in work for span in spans), "Comparing", progress) as advance:
+        by_method = defaultdict(list)
         for pairing, unit, spans in work:
-            _fill(store, pairing, spans, _first_block(pairing, unit), advance)
+            if suite_runs.suits(pairing):
+                by_method[pairing.label] += [(pairing, block) for span in spans for block in _suite_blocks(span)]
+            else:
+                _fill(store, pairing, spans, _first_block(pairing, unit), advance)
+        for blocks in by_method.values():
+            suite_runs.run_blocks(blocks, store.write, advance)
 
 
 def share_of(trials: int, unit: int, program: tuple[int, int], share: tuple[int, int]) -> list[range]:
@@ -65,6 +74,11 @@ def _fill(store: Store, pairing: Pairing, spans: list[range], size: int, advance
             advance(len(block))
             if (time.perf_counter() - start) / len(block) * size < _BLOCK_SECONDS:
                 size = min(4 * size, _LARGEST_BLOCK)
+
+
+def _suite_blocks(span: range) -> list[range]:
+    size = max(_USUAL_TILE * 2 * len(workers()), math.ceil(len(span) / _MOST_SUITE_BLOCKS / _USUAL_TILE) * _USUAL_TILE)
+    return [span[start : start + min(size, _LARGEST_BLOCK)] for start in range(0, len(span), min(size, _LARGEST_BLOCK))]
 
 
 def _first_block(pairing: Pairing, unit: int) -> int:

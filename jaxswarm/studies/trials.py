@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from jaxswarm.api.finish import NoGradientError
-from jaxswarm.api.minimize import minimize
+from jaxswarm.api.minimize import minimize, set_up_as_asked, set_up_at_default_precision
 from jaxswarm.api.plan import resolve_method
 from jaxswarm.api.result import Result
-from jaxswarm.api.setup import Request, set_up
+from jaxswarm.api.setup import Request, Setup
 from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import precision
@@ -28,6 +28,8 @@ from jaxswarm.studies.entries import Entries
 from jaxswarm.studies.manifest import TARGETS, Manifest, ProblemRecord, Settings
 from jaxswarm.studies.scoring import on_host
 from jaxswarm.studies.store import Cell
+
+Write = Callable[[Cell, range, pa.Table, dict[str, Any]], None]
 
 _LONGEST_NOTE = 300
 _ENDED = (Status.TARGET, Status.PATIENCE, Status.CONVERGED)
@@ -60,18 +62,23 @@ class Pairing:
 
     def plan(self, trials: int) -> int:
         """Return the tile for so many trials. Raises what running them would raise about the settings."""
-        problem, dtype = self.problem, np.dtype(self.settings.dtype)
         if isinstance(self.method, outside.Outside):
-            outside.rehearse(self.method, Space(problem.space, dtype), self.record.max_evals)
+            outside.rehearse(self.method, Space(self.problem.space, self.settings.dtype), self.record.max_evals)
             return 1
         self._require_allowed_gradients()
-        given, known = self._arguments(range(trials)), {field.name for field in fields(Request)}
-        given.update(fun=problem.fun, space=problem.space, on_host=self.on_host, dtype=dtype)
-        with precision(dtype):
-            search = set_up(Request(**{name: given[name] for name in known & given.keys()})).search
-            if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
-                CompiledDriver(search).trace()  # Tracing finds the mistakes in a new method.
-        return search.layout.tile
+        setup = self.set_up(range(trials))
+        if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
+            with precision(setup.space.dtype):
+                CompiledDriver(setup.search).trace()  # Tracing finds the mistakes in a new method.
+        return setup.search.layout.tile
+
+    def set_up(self, trials: range) -> Setup:
+        """The search that `solve` would run."""
+        given, known = {"polish": "auto"} | self._arguments(trials), {field.name for field in fields(Request)}
+        dtype = np.dtype(self.settings.dtype)
+        given.update(fun=self.problem.fun, space=self.problem.space, on_host=self.on_host, dtype=dtype)
+        request = Request(**{name: given[name] for name in known & given.keys()})
+        return set_up_at_default_precision(request) if dtype == np.float64 else set_up_as_asked(request)
 
     def _require_allowed_gradients(self) -> None:
         by_method = getattr(resolve_method(self.method), "uses_gradient", False)
@@ -82,22 +89,25 @@ class Pairing:
                 "Leave it out, or allow them with dataclasses.replace(problem, gradients=True)."
             )
 
-    def run(self, trials: range, write: Callable[[Cell, range, pa.Table, dict[str, Any]], None]) -> None:
-        """Write a row for each trial, and what holds for all of them. After an error, write those that had ended."""
+    def run(self, trials: range, write: Write) -> None:
         start = time.perf_counter()
+        self.keep(trials, lambda: self.solve(trials), lambda: time.perf_counter() - start, write)
 
-        def keep(kept: range, result: Result) -> None:
-            notes = self._notes(result) | {"seconds_per_trial": (time.perf_counter() - start) / len(kept)}
+    def keep(self, trials: range, solve: Callable[[], Result], seconds: Callable[[], float], write: Write) -> None:
+        """Write a row for each trial, and what holds for all of them. After an error, write those that had ended."""
+
+        def store(kept: range, result: Result) -> None:
+            notes = self._notes(result) | {"seconds_per_trial": seconds() / len(kept)}
             write(self.cell, kept, self._rows(kept, result), notes)
 
         try:
-            result = self.solve(trials)
+            result = solve()
         except BaseException as error:
             so_far: Any = getattr(error, "result", None)
             if not isinstance(error, NoGradientError) and (count := self._ended(so_far)):
-                keep(trials[:count], so_far[:count])
+                store(trials[:count], so_far[:count])
             raise
-        keep(trials, result)
+        store(trials, result)
 
     def _ended(self, so_far: Any) -> int:
         """How many of the first trials need nothing more, if an error carried a result."""

@@ -1,0 +1,92 @@
+"""Running a suite on a CPU, where each function has too few trials to repay a compile or to fill the cores."""
+
+import contextlib
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+from jaxswarm.api.minimize import completed
+from jaxswarm.api.result import Result
+from jaxswarm.api.resume import run_of
+from jaxswarm.api.setup import Setup
+from jaxswarm.core.backend import backend_of
+from jaxswarm.engine.devices import workers
+from jaxswarm.engine.programs import precision
+from jaxswarm.engine.run import Run
+from jaxswarm.problems.objective import Objective
+from jaxswarm.studies.trials import Pairing, Write
+
+Block = tuple[Pairing, range]
+
+
+@dataclass(frozen=True)
+class Started:
+    block: Block
+    run: Run
+    result: Future[Result]
+    since: float
+
+
+def suits(pairing: Pairing) -> bool:
+    """Choosing a function is a branch, and gradients would double what there is to choose from."""
+    return not pairing.record.gradients and not pairing.on_host and backend_of(workers()[0]).branches
+
+
+def run_blocks(blocks: list[Block], write: Write, advance: Callable[[float], None]) -> None:
+    """Run several at a time. This thread traces and writes, and after an error it keeps what the others had ended."""
+    going: deque[Started] = deque()
+
+    def finish() -> None:
+        (pairing, trials), first, abreast = going[0].block, going[0], len(going)
+        first.result.exception()  # Ctrl-C comes while this waits, and must find the block still listed.
+        going.popleft()
+        pairing.keep(trials, first.result.result, lambda: (time.perf_counter() - first.since) / abreast, write)
+        advance(len(trials))
+
+    with ThreadPoolExecutor(len(workers()) + 1) as pool:
+        try:
+            for block, setup in _sharing_programs(blocks):
+                going.append(_start(block, setup, pool))
+                while sum(each.run.search.groups for each in list(going)[1:]) >= len(workers()):
+                    finish()
+            while going:
+                finish()
+        finally:
+            for each in going:
+                each.run.halt()
+            for _ in range(len(going)):
+                with contextlib.suppress(BaseException):
+                    finish()
+
+
+def _start(block: Block, setup: Setup, pool: ThreadPoolExecutor) -> Started:
+    def complete() -> Result:
+        with precision(setup.space.dtype):
+            return completed(setup, run, None, None, False)
+
+    since = time.perf_counter()
+    with precision(setup.space.dtype):
+        run = run_of(setup)
+    return Started(block, run, pool.submit(complete), since)
+
+
+def _sharing_programs(blocks: list[Block]) -> Iterator[tuple[Block, Setup]]:
+    """Give the searches that differ only in their function one objective, which chooses among those functions."""
+    families: dict[Hashable, list[tuple[Block, Setup]]] = defaultdict(list)
+    for pairing, trials in blocks:
+        setup = pairing.set_up(trials)
+        objective = _objective(setup)
+        kind = (setup.space.dim, setup.space.dtype, objective.constrained, objective.noisy, objective.joined)
+        families[pairing.label, setup.search.layout.tile, kind].append(((pairing, trials), setup))
+    for family in families.values():
+        functions = {pairing.cell: _objective(setup).plain for (pairing, _), setup in family}
+        for block, setup in family:
+            objective = _objective(setup).among(list(functions.values()), list(functions).index(block[0].cell))
+            yield block, replace(setup, search=replace(setup.search, job=replace(setup.search.job, objective=objective)))
+
+
+def _objective(setup: Setup) -> Objective:
+    assert setup.search.job.objective is not None
+    return setup.search.job.objective
