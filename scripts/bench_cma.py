@@ -8,8 +8,6 @@ import argparse
 import os
 import time
 
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Before XLA counts the cores.
-
 import ioh
 import numpy as np
 from bench_speed import hardware, seconds
@@ -45,6 +43,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", type=int, default=2000, help="evaluations per dimension")
     parser.add_argument("--trials", type=int, default=32)
     options = parser.parse_args()
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Before XLA starts and counts the cores.
     print(hardware())
     for dim in options.dims:
         budget, rates = options.budget * dim, []
@@ -52,7 +51,6 @@ if __name__ == "__main__":
             rates.append((ours(function, dim, budget, options.trials), modcma(function, dim, budget)))
             print(f"{dim}-D f{function}: {rates[-1][0] / 1e6:.2f} and {rates[-1][1] / 1e6:.2f} million", flush=True)
         means, ratios = np.exp(np.log(rates).mean(0)), np.divide(*np.transpose(rates))
-        print(
-            f"{dim}-D, geometric means: cma {means[0] / 1e6:.2f} and modcma {means[1] / 1e6:.2f} million a second, "
-            f"{means[0] / means[1]:.1f} times. The least is {ratios.min():.1f}, on f{options.functions[ratios.argmin()]}."
-        )
+        print(f"{dim}-D, geometric means: {means[0] / 1e6:.2f} and {means[1] / 1e6:.2f} million a second.")
+        worst = options.functions[ratios.argmin()]
+        print(f"cma is {means[0] / means[1]:.1f} times as quick, and at least {ratios.min():.1f} times (f{worst}).")

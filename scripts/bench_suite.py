@@ -1,7 +1,7 @@
 """Wall time of the whole CEC 2017 protocol for jSO, through `js.compare` and through minionpy, on the same cores.
 
 Our time includes compilation and storing the study. minionpy runs a process on each core, with the authors' population
-and bound rule and no early stop. With `--peer-runs` under 51, its time is scaled up from that many runs of each function.
+and no early stop. With `--peer-runs` under 51, its time is scaled up from that many runs of each function.
 """
 
 import argparse
@@ -23,7 +23,7 @@ FUNCTIONS, RUNS, FLOOR = [1, *range(3, 31)], 51, 1e-8
 def minionpy_run(method, function, dim, seed):
     """The final error, and the seconds that it took."""
     name, size = {"jso": ("jSO", js.JSO), "lshade": ("LSHADE", js.LSHADE)}[method]
-    options = {"population_size": size().prepared(dim).particles, "bound_strategy": "midpoint-target", "x_tol": -1.0}
+    options = {"population_size": size().prepared(dim).particles, "bound_strategy": "reflect-random", "x_tol": -1.0}
     fun, started = minionpy.CEC2017Functions(function, dim), time.perf_counter()
     search = minionpy.Minimizer(fun, [(-100, 100)] * dim, None, name, maxevals=10_000 * dim, seed=seed, options=options)
     return search.optimize().fun - 100 * function, time.perf_counter() - started
@@ -47,4 +47,4 @@ if __name__ == "__main__":
     js.compare(["jso"], js.benchmarks.suite("cec2017", options.dim), out=options.out)
     print(f"jaxswarm: {(ours := time.perf_counter() - started):.0f} s", flush=True)
     theirs = minionpy_runs("jso", options.dim, options.peer_runs)[1].sum() * RUNS / options.peer_runs / cores()
-    print(f"minionpy: {theirs:.0f} s, from {options.peer_runs} runs of each function. We take {ours / theirs:.2f} of that.")
+    print(f"minionpy: {theirs:.0f} s, from {options.peer_runs} runs. We take {ours / theirs:.2f} of that.")

@@ -52,7 +52,9 @@ def main():
     p = stats.ks_2samp(then, now, axis=-1).pvalue
     print("| p (median error then, now) |", " | ".join(FUNCTIONS), "|\n" + "|---" * (1 + len(FUNCTIONS)) + "|")
     for method, *row in zip(options.methods, p, np.median(then, -1), np.median(now, -1), strict=True):
-        print(f"| {method} |", " | ".join("{:.2g} ({:.3g}, {:.3g})".format(*cell) for cell in zip(*row, strict=True)), "|")
+        print(
+            f"| {method} |", " | ".join("{:.2g} ({:.3g}, {:.3g})".format(*cell) for cell in zip(*row, strict=True)), "|"
+        )
     return int(p.min() < 0.05 / p.size)
 
 

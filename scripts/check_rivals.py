@@ -1,7 +1,7 @@
 """Test the rivals against other people's runs. Name some parts, or run them all.
 
 jso       against its authors' 51 runs on CEC 2017
-lshade    against minionpy's, under the authors' bound rule
+lshade    against minionpy's. That lacks the authors' bound rule, so it gets the nearest, "reflect-random"
 lsrtde    in batches, against its authors' 25 runs, which have none
 clpso     against the means of its paper on functions 1 to 8
 
@@ -10,6 +10,7 @@ L-SHADE differs on more than two.
 """
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -32,8 +33,9 @@ def rounded(errors):
     return np.array([float(f"{error:.{DIGITS - 1}e}") if error >= FLOOR else 0 for error in errors])
 
 
-def ours(method, dim):
-    frame = js.compare([method], js.benchmarks.suite("cec2017", dim), progress=False).frame
+def ours(method, dim, options):
+    out = options.out and options.out / re.sub(r"\W+", "-", f"{method}-{dim}")
+    frame = js.compare([method], js.benchmarks.suite("cec2017", dim), out=out, progress=False).frame
     return [frame["error"][frame["function"] == f"cec2017-f{function}"] for function in FUNCTIONS]
 
 
@@ -49,22 +51,26 @@ def differences(label, own, other):
     lower = np.array([1 - test.statistic / (len(a) * len(b)) for test, (a, b) in zip(tests, pairs, strict=True)])
     differs = np.flatnonzero(holm(np.nan_to_num([test.pvalue for test in tests], nan=1)) < 0.05)
     named = [f"F{FUNCTIONS[at]} ({lower[at]:.2f})" for at in differs]
-    print(f"{label}: {len(pairs) - len(differs)} of {len(pairs)} alike. Ours is lower with chance {lower.mean():.3f}.", *named)
+    print(
+        f"{label}: {len(pairs) - len(differs)} of {len(pairs)} alike. Ours is lower with chance {lower.mean():.3f}.",
+        *named,
+    )
     return len(differs)
 
 
 def jso(dim, options):
-    return differences(f"jSO, {dim}-D", ours("jso", dim), published(options.published, "jSO", dim)) > MOST_DIFFERENT
+    theirs = published(options.published, "jSO", dim)
+    return differences(f"jSO, {dim}-D", ours("jso", dim, options), theirs) > MOST_DIFFERENT
 
 
 def lshade(dim, options):
     theirs, _ = minionpy_runs("lshade", dim, options.peer_runs)
-    return differences(f"L-SHADE, {dim}-D", ours("lshade", dim), theirs) > MOST_DIFFERENT
+    return differences(f"L-SHADE, {dim}-D", ours("lshade", dim, options), theirs) > MOST_DIFFERENT
 
 
 def lsrtde(dim, options):
     for size in options.batch_sizes:
-        own = ours(js.LSRTDE(batch_size=size), dim)
+        own = ours(js.LSRTDE(batch_size=size), dim, options)
         differences(f"L-SRTDE in batches of {size}, {dim}-D", own, published(options.published, "L-SRTDE", dim))
 
 
@@ -87,7 +93,9 @@ def clpso(dim, options):
         fun, half, upper = CLPSO_FUNCTIONS[row.function]
         starts = np.random.default_rng(row.function).uniform(-half, upper, (row.runs, row.swarm, dim))
         settings = {"method": js.CLPSO(particles=row.swarm), "max_evals": row.evaluations}
-        own = [js.minimize(fun, [(-half, half)] * dim, x0=x0, seed=run, **settings).fun for run, x0 in enumerate(starts)]
+        own = [
+            js.minimize(fun, [(-half, half)] * dim, x0=x0, seed=run, **settings).fun for run, x0 in enumerate(starts)
+        ]
         mean, std = np.mean(own), np.std(own, ddof=1)
         p = stats.ttest_ind_from_stats(mean, std, row.runs, row.mean, row.std, row.runs, equal_var=False).pvalue
         print(f"| {row.name} | {row.mean:.2g} ± {row.std:.2g} | {mean:.2g} ± {std:.2g} | {p:.2g} |", flush=True)
@@ -101,6 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--dims", nargs="+", type=int, default=[10, 30])
     parser.add_argument("--peer-runs", type=int, default=RUNS)
     parser.add_argument("--batch-sizes", nargs="+", type=int, default=[32, 1])
+    parser.add_argument("--out", type=Path, help="a folder that keeps our studies, so that a second run is quick")
     parser.add_argument("--published", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/published")
     options = parser.parse_args()
     failures = [PARTS[part](dim, options) for part in options.parts for dim in options.dims]

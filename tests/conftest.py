@@ -6,3 +6,17 @@ import pytest
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def compiles():
+    """A list that grows with each compilation."""
+    events = []
+
+    def listen(event, seconds, **details):
+        if event.endswith("backend_compile_duration"):
+            events.append(details)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield events
+    jax.monitoring.unregister_event_duration_listener(listen)

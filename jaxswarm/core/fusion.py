@@ -18,60 +18,12 @@ from jaxswarm.core.backend import LIBRARY_ONLY, Backend, by_backend
 from jaxswarm.core.sines import has_polynomial, sine
 
 _MOVES = frozenset(["broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "iota", "stop_gradient"])
-_ARITHMETIC = frozenset(
-    [
-        "abs",
-        "add",
-        "add_any",
-        "and",
-        "atan2",
-        "bitcast_convert_type",
-        "ceil",
-        "clamp",
-        "convert_element_type",
-        "cos",
-        "div",
-        "eq",
-        "erf",
-        "erf_inv",
-        "exp",
-        "exp2",
-        "expm1",
-        "floor",
-        "ge",
-        "gt",
-        "integer_pow",
-        "is_finite",
-        "le",
-        "log",
-        "log1p",
-        "logistic",
-        "lt",
-        "max",
-        "min",
-        "mul",
-        "ne",
-        "neg",
-        "not",
-        "or",
-        "pow",
-        "rem",
-        "round",
-        "rsqrt",
-        "select_n",
-        "shift_left",
-        "shift_right_arithmetic",
-        "shift_right_logical",
-        "sign",
-        "sin",
-        "sqrt",
-        "square",
-        "sub",
-        "tan",
-        "tanh",
-        "xor",
-    ]
+ELEMENTWISE = frozenset(
+    """abs add add_any and atan2 ceil clamp convert_element_type cos div eq erf erf_inv exp exp2 expm1 floor ge gt
+    integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rem round rsqrt select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sqrt square sub tan tanh xor""".split()  # noqa: SIM905
 )
+_ARITHMETIC = ELEMENTWISE | {"bitcast_convert_type"}
 _SCALAR = frozenset(["gather", "concatenate", "stack", "pad", "rev"])  # A loop that holds one is not vectorised.
 _BODIES = {"scan": ["jaxpr"], "while": ["body_jaxpr"], "cond": ["branches"]}
 _FEWEST_SINES = 256

@@ -29,6 +29,7 @@ class Method:
 
     revision: ClassVar[int] = 1  # Raised when a formula changes, so that stored runs are not mixed with new ones.
     stays_inside: ClassVar[bool] = False  # Spares a class of ours, and no subclass, the clipping of its points.
+    live_rows_lead: ClassVar[bool] = False  # Likewise the counting of its mask, if no live row follows another kind.
     uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
 
     @property
@@ -149,11 +150,14 @@ def as_method(method: Any) -> Method:
     return method if isinstance(method, Method) else Wrapped(method)
 
 
+def promises(method: Method, promise: str) -> bool:
+    kind = type(method)
+    return kind.__module__.startswith("jaxswarm.") and vars(kind).get(promise, False)
+
+
 def inside(method: Method, points: Array, box: Box | None) -> Array:
     """Bring points into the box, unless they come from a method that is known to keep to it."""
-    kind = type(method)
-    trusted = kind.__module__.startswith("jaxswarm.") and vars(kind).get("stays_inside")
-    return points if box is None or trusted else box.clip(points.astype(box.low.dtype))
+    return points if box is None or promises(method, "stays_inside") else box.clip(points.astype(box.low.dtype))
 
 
 def propose(method: Method, state: Any, turn: Array, box: Box | None) -> tuple[Array, Array]:

@@ -3,6 +3,7 @@
 All work on `Keys`: whole numbers in the order of the floats that they stand for, the most significant array first.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -38,6 +39,7 @@ def _key_by_key(values: list[Array]) -> tuple[Array, list[Array]]:
     return index, [take_along(array, index[..., None])[..., 0] for array in values]
 
 
+@jax.custom_jvp
 def _in_one_pass(values: list[Array]) -> tuple[Array, list[Array]]:
     def lesser(one: list[Array], other: list[Array]) -> list[Array]:
         ahead = _ahead(list(map(key_of, one[:-1])), list(map(key_of, other[:-1])), one[-1] < other[-1])
@@ -47,6 +49,14 @@ def _in_one_pass(values: list[Array]) -> tuple[Array, list[Array]]:
     last = [*(np.array(np.inf, array.dtype) for array in values), np.int32(index.shape[-1] - 1)]
     *least, index = lax.reduce([*values, index], last, lesser, [index.ndim - 1])
     return index, least
+
+
+@_in_one_pass.defjvp
+def _slopes_of_least(primals: tuple[list[Array]], tangents: tuple[list[Array]]) -> tuple[tuple, tuple]:
+    """JAX cannot differentiate a reduction that carries an index."""
+    index, least = _in_one_pass(*primals)
+    slopes = [take_along(array, index[..., None])[..., 0] for array in tangents[0]]
+    return (index, least), (np.zeros(index.shape, jax.dtypes.float0), slopes)
 
 
 def ranks(keys: Keys) -> Array:

@@ -71,11 +71,13 @@ class Ledger:
     def active(self) -> Array:
         return self.nfev < self.limit
 
-    def admit(self, live: Any) -> Array:
-        """As many of the live rows as the budget still allows."""
+    def admit(self, live: Any, leading: bool = False) -> Array:
+        """As many of the live rows as the budget still allows. `leading` says that they come first."""
         index, left = jnp.arange(len(live), dtype=jnp.int32), self.limit - self.nfev
         if all_live(live):
             return index < left
+        if leading:
+            return live & (index < left)
         return if_needed(left < len(live), lambda: live & (jnp.cumsum(live, dtype=jnp.int32) <= left), lambda: live)
 
     def enter(self, rules: Rules, points: Array, scores: Scores, live: Array) -> "Ledger":

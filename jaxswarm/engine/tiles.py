@@ -65,7 +65,7 @@ def run_whole(search: Search, repeat: Repeat = to_the_end) -> Trial:
     job, stages, lanes = jax.tree.map(jnp.asarray, (search.job, search.stages, lanes))
 
     def run_stage(stage: Stage, before: Any, trials: Trial) -> Trial:
-        return repeat(job, stage, begin_tile(job, stage, before, trials))
+        return repeat(job, stage, jax.tree.map(_in_order, begin_tile(job, stage, before, trials)))
 
     tiles = jax.tree.map(lambda leaf: leaf.reshape(len(leaf) // tile, tile, *leaf.shape[1:]), lanes)
     table = lax.map(lambda trials: outcome(through_stages(stages, trials, run_stage)), tiles)
@@ -75,6 +75,11 @@ def run_whole(search: Search, repeat: Repeat = to_the_end) -> Trial:
 def _stored(leaf: Array) -> Array:
     """In an unrolled loop XLA would sooner redo earlier iterations than store a population."""
     return lax.optimization_barrier(leaf) if leaf.ndim > 2 else leaf
+
+
+def _in_order(leaf: Array) -> Array:
+    """XLA would keep the layout that a first state happens to have, and transpose it in every iteration."""
+    return lax.optimization_barrier(leaf.ravel()).reshape(leaf.shape) if leaf.ndim > 2 else leaf
 
 
 def _only(function: Callable[[Trial], Trial], trials: Trial) -> Trial:

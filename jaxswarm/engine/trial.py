@@ -10,13 +10,14 @@ import numpy as np
 from jax import Array, lax
 
 from jaxswarm.core.backend import if_needed
-from jaxswarm.core.protocol import Method, inside, iterate, take_turn
+from jaxswarm.core.protocol import Method, inside, iterate, promises, take_turn
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
 from jaxswarm.engine.ledger import Ledger, Status, all_live
+from jaxswarm.problems.reach import is_ours
 
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
 
@@ -106,15 +107,18 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
         points = inside(method, points, job.box)
-        return evaluate(job, replace(trial, ledger=ledger), points, ledger.admit(live), gradient, not all_live(live))
+        admitted = ledger.admit(live, promises(method, "live_rows_lead"))
+        return evaluate(job, replace(trial, ledger=ledger), points, admitted, gradient, not all_live(live))
 
+    state = _with_box(method, trial.state, job)
     if asked is None:
-        (state, ledger), last = iterate(method, trial.state, trial.ledger, score, job.box), True
+        (state, ledger), last = iterate(method, state, trial.ledger, score, job.box), True
     else:
         turn, batch = asked
-        state, ledger = take_turn(method, trial.state, turn, (batch.points, batch.live), trial.ledger, score)
+        state, ledger = take_turn(method, state, turn, (batch.points, batch.live), trial.ledger, score)
         last = method.turns == 1 or (turn + 1 == method.turns) | ~ledger.active
         state = lax.cond(last, method.move, lambda same: same, state)
+    state = _with_box(method, state, trial.state)
     state = select(active, state, trial.state) if stage.hands_on else state
     counted = active & last & (method.between_generations(state) | ~ledger.active)
     ledger = ledger.close_iteration(counted, last & method.done(state))
@@ -161,6 +165,12 @@ def booked(trial: Trial) -> Ledger:
 
 def _random(job: Job, stage: Stage, trial: Trial) -> Random:
     return job.seed.fork(trial.index).fork(stage.number)
+
+
+def _with_box(method: Method, state: Any, holder: Any) -> Any:
+    """Our methods never change their box, so all trials can read the job's and not each a copy of its own."""
+    ours = is_ours(type(method)) and is_ours(type(state))
+    return replace(state, box=holder.box) if ours and hasattr(state, "box") else state
 
 
 def _handed_on(before: Method | None, state: Any, ledger: Ledger) -> tuple[Array, Scores]:

@@ -38,8 +38,7 @@ def _runner(tile: int) -> Callable[..., Trial]:
 
 @functools.lru_cache(maxsize=32)
 def _search(closed: Any) -> Callable[..., list[Any]]:
-    """The barrier hides which arguments are constants, so that XLA plans the loop as it does for a plain call."""
-    return jax.jit(lambda *leaves: run_anywhere(closed, *jax.lax.optimization_barrier(leaves)))
+    return jax.jit(functools.partial(run_anywhere, closed))
 
 
 @functools.lru_cache(maxsize=32)

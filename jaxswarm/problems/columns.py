@@ -13,11 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend import core
 
+from jaxswarm.core.fusion import ELEMENTWISE
 from jaxswarm.problems.cost import primitives_in
-
-# Only these are worth the care. All else goes through `jax.vmap`, which is always right.
-_ARITHMETIC = ("add", "add_any", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "select_n")
-_ELEMENTWISE = frozenset((*_ARITHMETIC, "and", "or", "xor", "eq", "ne", "lt", "le", "gt", "ge"))
 
 Value = tuple[Any, bool]  # An array, and whether it has the batch as an extra last axis.
 
@@ -30,7 +27,7 @@ def map_columns(jaxpr: core.Jaxpr, arguments: Sequence[Any], mapped: Sequence[bo
         # to stay unbatched. Both are `vmap`'s business.
         if not jaxpr.effects and not any(name.startswith(("unvmap", "nonbatchable")) for name in primitives_in(jaxpr)):
             results = _evaluate(jaxpr, list(zip(arguments, mapped, strict=True)), count)
-            return [_batched(result, count) for result in results]
+            return [array if flag else _spread((array, flag), (*jnp.shape(array), count)) for array, flag in results]
     function = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr, []))
     return jax.vmap(function, [-1 if flag else None for flag in mapped], -1)(*arguments)
 
@@ -58,14 +55,14 @@ def _apply(eqn: core.JaxprEqn, inputs: list[Value], count: int) -> list[Value]:
     if eqn.primitive.name == "jit":
         inner = eqn.params["jaxpr"]
         return _evaluate(inner.jaxpr, [(constant, False) for constant in inner.consts] + inputs, count)
-    if eqn.primitive.name in _ELEMENTWISE:
+    if eqn.primitive.name in ELEMENTWISE:  # Only these are worth the care. `jax.vmap` is right for all else.
         shape = (*eqn.outvars[0].aval.shape, count)  # type: ignore[attr-defined]
-        inputs = [(jnp.broadcast_to(_batched(value, count), shape), True) for value in inputs]
+        return [(result, True) for result in bind(*(_spread(value, shape) for value in inputs))]
     mapping = jax.vmap(bind, [-1 if flag else None for _, flag in inputs], -1)
     return [(result, True) for result in mapping(*(array for array, _ in inputs))]
 
 
-def _batched(value: Value, count: int) -> Array:
+def _spread(value: Value, shape: tuple[int, ...]) -> Array:
     array, flag = value
-    shape = jnp.shape(array)
-    return array if flag else lax.broadcast_in_dim(array, (*shape, count), range(len(shape)))
+    axes = (*range(jnp.ndim(array) - flag), *[len(shape) - 1] * flag)
+    return array if flag and array.shape == shape else lax.broadcast_in_dim(array, shape, axes)

@@ -116,6 +116,7 @@ class Objective:
         return replace(Scores.of(*columns[:-1]), gradient=columns[-1].T) if gradient else Scores.of(*columns)
 
 
+@jax.jit  # So that it is traced once for each width.
 def _on_joined(function: Traced, batch: tuple[Array, Array | None]) -> list[Array]:
     return function.on_columns(batch[0], jnp.zeros(2, jnp.uint32) if batch[1] is None else batch[1], ())
 

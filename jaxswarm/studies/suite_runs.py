@@ -84,7 +84,10 @@ def _sharing_programs(blocks: list[Block]) -> Iterator[tuple[Block, Setup]]:
         functions = {pairing.cell: _objective(setup).plain for (pairing, _), setup in family}
         for block, setup in family:
             objective = _objective(setup).among(list(functions.values()), list(functions).index(block[0].cell))
-            yield block, replace(setup, search=replace(setup.search, job=replace(setup.search.job, objective=objective)))
+            yield (
+                block,
+                replace(setup, search=replace(setup.search, job=replace(setup.search.job, objective=objective))),
+            )
 
 
 def _objective(setup: Setup) -> Objective:

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import jaxswarm as js
-from jaxswarm.engine import programs
 
 METHODS = ["pso", "annealed", "aio", "de", "cma", "auto"]
 DIM, BUDGET, TRIALS = 4, 20_011, 5
@@ -92,18 +91,20 @@ def test_the_units_of_the_objective_do_not_matter(method, scale, offset):
 
 
 @every_method
-def test_new_args_bounds_seeds_and_budgets_need_no_recompile(method):
+def test_new_args_bounds_seeds_and_budgets_need_no_recompile(method, compiles):
     run(method)
-    before = set(programs._programs)
+    compiles.clear()
     run(method, box=BOX + 1, centre=CENTRE * 0.5, seed=9, max_evals=19_000, trials=3, target=1e-3)
-    assert set(programs._programs) == before
+    assert not compiles
 
 
-def test_new_coefficients_need_no_recompile_and_take_effect():
+def test_new_coefficients_need_no_recompile_and_take_effect(compiles):
     usual = run(js.PSO())
-    before = set(programs._programs)
+    compiles.clear()
     other = run(js.PSO(inertia=[0.5, 0.5], cognitive=2))
-    assert set(programs._programs) == before and (usual.history[:, 70] != other.history[:, 70]).all()
+    assert not compiles and (usual.history[:, 70] != other.history[:, 70]).all()
+    run(js.PSO(particles=23))
+    assert len(compiles) == 1
 
 
 @every_method

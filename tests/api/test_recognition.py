@@ -84,7 +84,8 @@ def test_another_revision_is_told_and_not_refused(tmp_path, monkeypatch, method,
 
 def saved(folder, **settings):
     request = Request(calls.ripples, calls.BOX, False, np.dtype("float32"), [], **{"polish": "auto"} | settings)
-    checkpoint.save(folder / "run.npz", recognition.manifest_of(set_up(request)), {})
+    setup = set_up(request)
+    checkpoint.save(folder / "run.npz", recognition.manifest_of(setup) | {"layout": vars(setup.search.layout)}, {})
     return folder / "run.npz"
 
 

@@ -223,7 +223,7 @@ def test_a_fit_can_be_sent_to_another_process(plain):
         ({"model": lambda p, x: decay(p, x, np)}, "jax.numpy"),
         ({"model": lambda p, x: None}, "returned NoneType"),
         ({"model": lambda x, a, k, c: a}, r"function of \(params, x\)"),
-        ({"space": BOX[:2]}, "reads a parameter that the space has no bounds for"),
+        ({"space": BOX[:2]}, "reads a variable that the space has no bounds for"),
         ({"weights": np.ones(29)}, "weights and y have unequal lengths"),
         ({"weights": -np.ones(30)}, "weights has 30 negative values"),
         ({"sigma": X}, "sigma has 1 zero or negative value"),

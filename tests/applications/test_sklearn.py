@@ -54,20 +54,6 @@ def test_grid_search_over_a_pipeline_of_frames(step, setting):
     assert best[-1].n_features_in_ == grid.best_params_[f"step__{setting}"]
 
 
-@pytest.fixture
-def compiles():
-    """A list that grows with each compilation."""
-    events = []
-
-    def listen(event, seconds, **details):
-        if event.endswith("backend_compile_duration"):
-            events.append(details)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield events
-    jax.monitoring.unregister_event_duration_listener(listen)
-
-
 @pytest.mark.parametrize(
     ("estimator", "other"),
     [

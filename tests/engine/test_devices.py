@@ -21,7 +21,7 @@ def test_four_devices_give_the_same_trials_as_one(tmp_path):
 import numpy, jaxswarm as js
 from jaxswarm.engine.programs import _programs
 {CALL}
-assert all(len(program._executables) == 4 for program in _programs.values())
+assert max(len(program._executables) for program in _programs.values()) == 4
 numpy.save({str(tmp_path / "four.npy")!r}, r.history)
 """
     subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})

@@ -39,8 +39,10 @@ def inside(variable, values):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_point_outside_a_random_space_is_ever_evaluated(seed):
+def test_no_point_outside_a_random_space_is_ever_evaluated(seed, request):
     """The objective pushes every variable against a wall, where rounding would show."""
+    jax.config.update("jax_enable_x64", bool(seed % 2))  # In every thread, or JAX rounds what the callback gets.
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))
     random = np.random.default_rng(seed)
     space = {name: random_variable(random) for name in "abcdefgh"}
     signs, seen = random.choice([-1, 1], len(space)), []

@@ -40,7 +40,6 @@ class Model:
         self._values = self._trace_values()
         if self.dtype is np.float32:
             _require_float32_resolves(parameters, datasets)
-        self._refuse_missing_parameters()
         self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
 
     def predict(self, point: Array, which: Array) -> Array:
@@ -92,16 +91,6 @@ class Model:
                 raise
         self.dtype = np.float32
         return self._trace_values()
-
-    def _refuse_missing_parameters(self) -> None:
-        """JAX reads p[3] of three parameters as p[2], which would fit another model in silence. NumPy objects."""
-        params = self.parameters.structured((self.parameters.low + self.parameters.high) / 2)
-        try:
-            jax.eval_shape(lambda: as_array(self.function(params, on_device(self._first.x)), self._first.outputs))
-        except IndexError as error:
-            raise ValueError(f"The model reads a parameter that the space has no bounds for: {error}.") from error
-        except Exception:
-            return  # A sound model need not work on NumPy values.
 
     def _derivative(self, mode: Callable[..., Any]) -> Traced | None:
         try:

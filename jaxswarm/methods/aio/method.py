@@ -72,7 +72,7 @@ class AIO(Method):
     populations: int = option(2, 1)
     rng: str = option(*GENERATORS)
 
-    stays_inside = True
+    stays_inside = live_rows_lead = True
 
     @property
     def turns(self) -> int:

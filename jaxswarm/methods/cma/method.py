@@ -77,7 +77,7 @@ class CMA(Method):
     rng: str = option(*GENERATORS)
 
     revision = 2
-    stays_inside = True
+    stays_inside = live_rows_lead = True
 
     def prepared(self, dim: int) -> Self:
         method = checked(self)
