@@ -54,7 +54,7 @@ def _polynomial(angles: Array, cosine: bool) -> Array:
 def _pieces(bits: int, count: int) -> list[float]:
     """Cody and Waite's split of pi. All but the last piece are so short that their multiples are exact."""
     cuts = [Fraction(math.floor(_PI * 2**places), 2**places) for places in range(bits - 1, bits * count - 1, bits)]
-    return [float(after - before) for before, after in itertools.pairwise([0, *cuts, _PI])]
+    return [float(after - before) for before, after in itertools.pairwise([Fraction(0), *cuts, _PI])]
 
 
 def _series(square: Array, first_power: int, terms: int) -> Array:

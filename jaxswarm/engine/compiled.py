@@ -1,6 +1,7 @@
 """The driver for objectives that JAX can trace, whose batches are scored inside compiled chunks of iterations."""
 
 import functools
+import threading
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,7 +33,7 @@ class Queue:
 
     table: Trial
     tile: Trial
-    place: Array
+    place: Any
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class CompiledDriver(Driver):
     def __init__(self, search: Search) -> None:
         super().__init__(search, workers())
         self._iterations = [_FIRST_CHUNK] * len(search.stages)
-        self._idle: dict[tuple[Program, Any], Trial] = {}  # A tile that has nothing to do, to head a queue.
+        self._blank: dict[tuple[Program, Any], Queue] = {}  # Headed by a tile that has nothing to do.
+        self._lock = threading.Lock()
 
     def unstarted(self, number: int) -> Trial:
         return Trial(*self.search.lanes(self.search.rows(number), self.search.layout.lanes))
@@ -112,12 +114,14 @@ class CompiledDriver(Driver):
         return Group(place, queue, not (waiting or active.any()), int(nfev.min(where=active, initial=nfev.max())))
 
     def _queue(self, trials: Trial, chunk: Program, device: Any) -> Queue:
-        if (chunk, device) not in self._idle:
-            self._idle[chunk, device] = jax.device_put(_zeros(chunk.shapes.tile), device)
-        table = replace(trials, state=None)
+        with self._lock:
+            if (chunk, device) not in self._blank:
+                blank = Queue(blank_rows(self.search, chunk.shapes.table), _zeros(chunk.shapes.tile), np.int32(-1))
+                self._blank[chunk, device] = jax.device_put(blank, device)
+        blank = self._blank[chunk, device]
         if trials.ledger is None:
-            table = replace(blank_rows(self.search, chunk.shapes.table), index=trials.index, data=trials.data)
-        return Queue(table, self._idle[chunk, device], np.int32(-1))  # type: ignore[arg-type]
+            return replace(blank, table=replace(blank.table, index=trials.index, data=trials.data))
+        return replace(blank, table=replace(trials, state=None))
 
     def _nothing_handed(self, place: int, device: Any) -> tuple[Method | None, Any]:
         """Stands in for what a stage took from the last, once its tile has begun."""

@@ -19,7 +19,8 @@ from jaxswarm.engine.programs import program
 _CACHE_BYTES = 2**21  # The most that an iteration of a CPU's tile should touch, of which a loop needs a part.
 _NARROW = 32  # A batch of fewer points leaves much of a CPU's vectors empty.
 _GROUP_BYTES = 2**20  # Of ledgers, samples and `trial_args`.
-_FEWEST_ROUNDS = 6  # Groups for each thread, so that all finish at about the same time.
+_FEWEST_ROUNDS = 4  # Groups for each thread, so that all finish at about the same time.
+_DISPATCH_TILES = 0.25  # About what a group costs, besides its tiles.
 _BLOCK_WORK = 2**35  # Operations in a block: some milliseconds of a GPU, the most that a stop can waste.
 _STATE_COPIES, _BATCH_COPIES = 3, 6  # About how many of each a trial holds at once.
 _DEVICE_SHARE = 0.25  # Of an accelerator's memory, for one tile.
@@ -96,8 +97,9 @@ def choose_layout(needs: Needs, trials: int, tile: int | None, singly: bool) -> 
         tile = _even_share(trials, int(_DEVICE_SHARE * _memory(found[0])) // needs.memory, len(found))
     room = _power_of_two_below(min(backend.tiles, _GROUP_BYTES // (tile * needs.kept)))
     tiles, threads = math.ceil(trials / tile), len(workers())
-    rounds = max(math.ceil(tiles / (room * threads)), _FEWEST_ROUNDS)
-    return Layout(tile, tile * room, tile if singly else tile * math.ceil(tiles / (rounds * threads)))
+    sizes = range(1, 1 + (1 if singly else min(room, math.ceil(tiles / (_FEWEST_ROUNDS * threads)))))
+    quickest = min(sizes, key=lambda size: math.ceil(tiles / (size * threads)) * (size + _DISPATCH_TILES))
+    return Layout(tile, tile * room, tile * quickest)
 
 
 def joins_lanes(search: Search) -> bool:

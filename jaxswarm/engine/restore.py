@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
+
 from jaxswarm.engine.checkpoint import Saved
 from jaxswarm.engine.compiled import Queue
 from jaxswarm.engine.driver import RENEWED, Driver, Group
@@ -27,5 +29,5 @@ def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool
         return Group(RENEWED, Queue(saved.tree(f"{prefix}.table", shapes.table), Trial(None, []), None), True, nfev)  # type: ignore[arg-type]
     trials = replace(shapes.trial, state=None)
     # The host may be scoring the last batch already, so that is entered first.
-    batch = Batch(*(saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")))
+    batch = Batch(*jax.device_put([saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")]))
     return Group(RENEWED, saved.tree(prefix, Asking(trials, batch)), False, nfev)

@@ -41,7 +41,7 @@ def run_missing(store: Store, entries: Entries, trials: int, share: tuple[int, i
             own = share_of(trials, unit, (place, len(programs)), share)
             work.append((pairing, unit, [gap for span in own for gap in gaps(stored[pairing.cell], span)]))
     with progress_bar(sum(len(span) for *_, spans in work for span in spans), "Comparing", progress) as advance:
-        by_method = defaultdict(list)
+        by_method: dict[str, list[suite_runs.Block]] = defaultdict(list)
         for pairing, unit, spans in work:
             if suite_runs.suits(pairing):
                 by_method[pairing.label] += [(pairing, block) for span in spans for block in _suite_blocks(span)]

@@ -74,8 +74,9 @@ class Pairing:
 
     def set_up(self, trials: range) -> Setup:
         """The search that `solve` would run."""
-        given, known = {"polish": "auto"} | self._arguments(trials), {field.name for field in fields(Request)}
+        given, known = self._arguments(trials), {field.name for field in fields(Request)}
         dtype = np.dtype(self.settings.dtype)
+        given.setdefault("polish", "auto")
         given.update(fun=self.problem.fun, space=self.problem.space, on_host=self.on_host, dtype=dtype)
         request = Request(**{name: given[name] for name in known & given.keys()})
         return set_up_at_default_precision(request) if dtype == np.float64 else set_up_as_asked(request)

@@ -38,6 +38,9 @@ def states(method, budget, iterations):
     return [jax.tree.map(lambda leaf, i=i: leaf[i], stacked) for i in range(iterations)]
 
 
+_normal = jax.jit(Random.normal, static_argnums=(1, 2, 3))  # Uncompiled, float32 would round in other places.
+
+
 class Draws:
     """The fast code's random numbers, as NumPy arrays with one particle in each row."""
 
@@ -54,7 +57,7 @@ class Draws:
         return np.asarray(self.random.uniform(name, shape, dtype))
 
     def normal(self, name, *shape):
-        return np.asarray(self.random.normal(name, shape, np.float64))
+        return np.asarray(_normal(self.random, name, shape, np.float64))
 
     def index(self, name, count, *shape):
         return np.asarray(self.random.index(name, shape, count))

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.backend import if_needed
+from jaxswarm.core.backend import by_backend, if_needed
 from jaxswarm.core.box import Box
+from jaxswarm.core.layout import computed_once
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
@@ -232,7 +233,8 @@ def _uniforms(state: State) -> tuple[Array, Array]:
 def _kick(swarm: Swarm, chosen: Array, uniform: Array, flight: Flight, box: Box) -> Swarm:
     """p += vv, with vv uniform between the velocity limits."""
     share = flight.min_velocity + uniform * (flight.max_velocity - flight.min_velocity)  # type: ignore[operator]
-    return displace(swarm, jnp.where(chosen, share * box.columns.width, 0), box)
+    step = jnp.where(chosen, share * box.columns.width, 0)
+    return displace(swarm, by_backend(lambda backend: computed_once(step) if backend.vectors else step), box)
 
 
 def _changed_if(needed: Array, change: Callable[[], Swarm], swarm: Swarm) -> Swarm:

@@ -5,6 +5,7 @@ for its points, and the second draws them again, asks for nothing, and learns fr
 """
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -60,10 +61,10 @@ class Generation:
 class Place:
     """Which batch of its generation an iteration is about, and what it does."""
 
-    batch: Array | int = 0
-    asks: Array | bool = True
-    learns: Array | bool = True
-    ends: Array | bool = True
+    batch: Any = 0
+    asks: Any = True
+    learns: Any = True
+    ends: Any = True
 
     @staticmethod
     def of(generation: Generation, batches: Array) -> "Place":
