@@ -32,7 +32,7 @@ def child_latency(method):
 
 def latency():
     print("| method | first call | repeated call |\n|---|---|---|")
-    for method in (*SWARMS, "de", "cma", "auto"):
+    for method in (*SWARMS, "de", "cma", "jso", "auto"):
         print(f"| {method} | {in_new_process('latency', method)} |", flush=True)
     help_ = least_seconds(lambda: subprocess.check_output([sys.executable, "-m", "jaxswarm", "--help"]) and None)
     print(f"jaxswarm --help: {help_:.2f} s")
