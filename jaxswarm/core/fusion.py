@@ -18,63 +18,16 @@ from jaxswarm.core.backend import LIBRARY_ONLY, Backend, by_backend
 from jaxswarm.core.sines import has_polynomial, sine
 
 _MOVES = frozenset(["broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "iota", "stop_gradient"])
-_ARITHMETIC = frozenset(
-    [
-        "abs",
-        "add",
-        "add_any",
-        "and",
-        "atan2",
-        "bitcast_convert_type",
-        "ceil",
-        "clamp",
-        "convert_element_type",
-        "cos",
-        "div",
-        "eq",
-        "erf",
-        "erf_inv",
-        "exp",
-        "exp2",
-        "expm1",
-        "floor",
-        "ge",
-        "gt",
-        "integer_pow",
-        "is_finite",
-        "le",
-        "log",
-        "log1p",
-        "logistic",
-        "lt",
-        "max",
-        "min",
-        "mul",
-        "ne",
-        "neg",
-        "not",
-        "or",
-        "pow",
-        "rem",
-        "round",
-        "rsqrt",
-        "select_n",
-        "shift_left",
-        "shift_right_arithmetic",
-        "shift_right_logical",
-        "sign",
-        "sin",
-        "sqrt",
-        "square",
-        "sub",
-        "tan",
-        "tanh",
-        "xor",
-    ]
+ELEMENTWISE = frozenset(
+    """abs add add_any and atan2 ceil clamp convert_element_type cos div eq erf erf_inv exp exp2 expm1 floor ge gt
+    integer_pow is_finite le log log1p logistic lt max min mul ne neg not or pow rem round rsqrt select_n shift_left
+    shift_right_arithmetic shift_right_logical sign sin sqrt square sub tan tanh xor""".split()  # noqa: SIM905
 )
+_ARITHMETIC = ELEMENTWISE | {"bitcast_convert_type"}
 _SCALAR = frozenset(["gather", "concatenate", "stack", "pad", "rev"])  # A loop that holds one is not vectorised.
 _BODIES = {"scan": ["jaxpr"], "while": ["body_jaxpr"], "cond": ["branches"]}
 _FEWEST_SINES = 256
+_FEWEST_SUMS = 64  # XLA would take them one by one, inside the loop that reads them.
 _MOST_SUMMED = 2  # Operations for each term inside a reduction, whose loop vectorises poorly.
 _MOST_REPEATED = 12  # Operations that two loops may both do, sooner than one more pass over memory.
 
@@ -106,6 +59,10 @@ class Operation:
     @property
     def fuses(self) -> bool:
         return (self.name in _MOVES or self.name in _ARITHMETIC) and not self.is_sine
+
+    @property
+    def gives_many_sums(self) -> bool:
+        return self.name == "reduce_sum" and math.prod(self.outputs[0].shape) >= _FEWEST_SUMS
 
     @property
     def is_sine(self) -> bool:
@@ -219,7 +176,7 @@ def _reads_memory(reader: Operation) -> bool:
 def _barriers(operations: list[Operation]) -> Iterator[Value]:
     for operation in operations:
         if not operation.fuses:
-            yield from operation.outputs if operation.name in _SCALAR else ()
+            yield from operation.outputs if operation.name in _SCALAR or operation.gives_many_sums else ()
             continue
         (value,) = operation.outputs
         own = [operation] if operation.name in _ARITHMETIC else []
@@ -244,7 +201,8 @@ def _repeats(value: Value, work: frozenset[Operation]) -> bool:
     ):
         return True
     if any(reader.name.startswith("reduce_") for reader in value.readers):
-        return len(work) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)
+        summed = [each for each in work if each.outputs[0].shape == value.shape]
+        return len(summed) > _MOST_SUMMED and not any(each.name in LIBRARY_ONLY for each in work)
     return len(work) > _MOST_REPEATED and len({reader.loops for reader in value.readers}) > 1
 
 

@@ -64,7 +64,7 @@ class LSHADE(Shrinking):
     batch_size: int = size(32)
     rng: str = option(*GENERATORS)
 
-    stays_inside = True
+    stays_inside = live_rows_lead = True
     _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.5, "crossover": 0.5}
     _KEPT: ClassVar[float] = 0  # The share of a memory's old value that outlasts an update.
 
@@ -142,7 +142,8 @@ class LSHADE(Shrinking):
         lowest = jnp.arctan(-mutation / _SPREAD)
         angle = lowest + random.uniform("mutation", shape, jnp.float32).astype(dtype) * (math.pi / 2 - lowest)
         rate = jnp.where(crossover < 0, 0, crossover + _SPREAD * random.normal("crossover", shape, dtype))
-        return jnp.minimum(jnp.abs(mutation + _SPREAD * jnp.tan(angle)), 1), clamp(rate, 0, 1)
+        cauchy = jnp.sin(angle) / jnp.cos(angle)  # `tan` would not vectorise.
+        return computed_once((jnp.minimum(jnp.abs(mutation + _SPREAD * cauchy), 1), clamp(rate, 0, 1)))
 
     def _best(self, state: State, own: Array) -> Array:
         return state.random.index("best", own.shape, _leading(self.best_share, state.generation))
@@ -190,7 +191,7 @@ class JSO(LSHADE):
     archive_rate: float = fixed(1.0, low=0, high=10)
     memories: int = size(5)
 
-    stays_inside = True
+    stays_inside = live_rows_lead = True
     _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.3, "crossover": 0.8}
     _KEPT: ClassVar[float] = 0.5
 
