@@ -14,8 +14,10 @@ from .core.box import Box as Box
 from .core.protocol import Method as Method
 from .core.protocol import step as step
 from .core.pytree import coefficient as coefficient
+from .core.pytree import option as option
 from .core.pytree import pytree as pytree
 from .core.pytree import size as size
+from .core.random import Random as Random
 from .core.scores import Scores as Scores
 from .engine.checkpoint import CheckpointError as CheckpointError
 from .engine.ledger import Status as Status
@@ -26,6 +28,7 @@ from .methods.clpso import CLPSO as CLPSO
 from .methods.cma.method import CMA as CMA
 from .methods.de import DE as DE
 from .methods.gwo import GWO as GWO
+from .methods.parts import Flock as Flock
 from .methods.pso import PSO as PSO
 from .methods.shade.lshade import JSO as JSO
 from .methods.shade.lshade import LSHADE as LSHADE

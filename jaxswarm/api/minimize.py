@@ -52,7 +52,7 @@ def minimize(
     dtype: Any = None,
     tile: int | None = None,
     rng: str | None = None,
-    history: int = 128,
+    history: int | Sequence[int] = 128,
     milestones: Sequence[float] = (),
     diagnostics: bool | Sequence[str] = False,
     progress: bool | None = None,
@@ -84,7 +84,7 @@ def minimize(
         dtype: "float32" or "float64". The default is float64, or JAX's setting under `jit`, `vmap` and `grad`.
         tile: How many trials run together under `vmap`.
         rng: "threefry" makes the methods draw from JAX's generator, as a cross-check of the quicker "hash".
-        history: How many samples of the best value to keep.
+        history: How many samples of the best value to keep, or the counts of evaluations at which to take them.
         milestones: Values for which `Result.reached` tells when they were first reached.
         diagnostics: True, or some names, to sample a named method's inner workings.
         progress: Whether to show a bar. By default long runs show one in a terminal or a notebook.

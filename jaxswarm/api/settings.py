@@ -52,16 +52,24 @@ def rules_of(
     max_evals: int, first: int, dtype: np.dtype, target: Any, patience: Any, history: Any, marks: Any
 ) -> Rules:
     """`first` is the size of the first batch, and `marks` are the milestones."""
-    samples = whole_number("history", history, 0, MAX_HISTORY)
     if patience is not None and not is_traced(patience):
         patience = np.int32(whole_number("patience", patience, 1, MAX_EVALS))
     return Rules(
         max_evals=np.int32(max_evals),
         target=None if target is None else _thresholds("target", target, 0, dtype),
         patience=patience,
-        grid=sample_counts(min(first, max_evals), max_evals, samples) if samples else None,
+        grid=_grid(history, min(first, max_evals), max_evals),
         milestones=_thresholds("milestones", marks, 1, dtype) if np.size(marks) else None,
     )
+
+
+def _grid(history: Any, first: int, max_evals: int) -> np.ndarray | None:
+    if np.ndim(history) != 1:
+        samples = whole_number("history", history, 0, MAX_HISTORY)
+        return sample_counts(first, max_evals, samples) if samples else None
+    whole_number("The length of history", len(history), 1, MAX_HISTORY)
+    counts = [whole_number("Each count in history", count, 1, max_evals) for count in history]
+    return np.sort(np.maximum([*counts, max_evals], first)).astype(np.int32)
 
 
 def _thresholds(name: str, given: Any, axes: int, dtype: np.dtype) -> Any:

@@ -1,7 +1,9 @@
 """Turn a configuration into the arguments of `compare`."""
 
 import itertools
-from functools import cache
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -17,6 +19,8 @@ from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.running.entries import grid
 from jaxswarm.studies.running.outside import ADAPTERS
 
+Load = Callable[[Path], ModuleType]
+
 _PASSED_ON = {"trials", "max_evals", "seed", "dtype", "out", "tile", "target", "floor", "noisy", "patience", "rng"}
 
 
@@ -25,18 +29,40 @@ def options(settings: Settings) -> dict[str, Any]:
 
 
 def methods(configuration: Configuration) -> dict[str, Any]:
-    """By label."""
+    """The library's, by label."""
     settings = configuration.settings
     known = {name: (name, Variant(name)) for name in [*METHODS, "auto", *ADAPTERS]}
     known |= {label.lower(): (label, variant) for label, variant in configuration.variants.items()}
-    for name in settings.methods:
+    named = [name for name in settings.methods if not own_code.is_own(name)]
+    for name in named:
         if name.lower() not in known:
             raise ValueError(f"There is no method {name!r}. {suggest(name, known)}")
-    chosen = dict(known[name.lower()] for name in settings.methods)
+    chosen = dict(known[name.lower()] for name in named)
     if settings.particles and not any(map(_has_particles, chosen.values())):
-        raise ValueError(f"particles cannot be set for {' or '.join(chosen)}. Leave it out, or name a method like pso.")
+        raise ValueError(
+            f"particles cannot be set for {' or '.join(settings.methods)}. Leave it out, or name a method like pso."
+        )
     built = [_built(label, variant, settings.particles) for label, variant in chosen.items()]
     return {label: method for group in built for label, method in group.items()}
+
+
+def own_methods(settings: Settings, named: dict[str, Any], load: Load) -> dict[str, Any]:
+    """This and `problems` run the user's files, so call them after the processes of a cluster have met."""
+    given = [_from_file(name, settings, load) for name in dict.fromkeys(settings.methods) if own_code.is_own(name)]
+    labels = [*named, *(label for label, _ in given)]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise ValueError(f"Two methods are called {twice[0]}. Give the one in your file another name.")
+    return dict(given)
+
+
+def _from_file(given: str, settings: Settings, load: Load) -> tuple[str, Any]:
+    """The name and the object that `file.py:name` stands for."""
+    file, name = own_code.split(given)
+    with jax.enable_x64(settings.dtype == "float64"):  # Or the file's constants would be rounded to float32.
+        names = own_code.public_names(load(file))
+    if name not in names:
+        raise ValueError(f"{file} defines no {name!r}. {suggest(name, names) if names else ''}")
+    return name, names[name]
 
 
 def _has_particles(variant: Variant) -> bool:
@@ -52,21 +78,15 @@ def _built(label: str, variant: Variant, particles: int | None) -> dict[str, Any
     return {f"{label}({', '.join(f'{key}={getattr(each, key)}' for key in variant.sweep)})": each for each in swept}
 
 
-def problems(settings: Settings) -> list[Problem]:
-    """This runs the user's files, so call it after the processes of a cluster have met."""
+def problems(settings: Settings, load: Load = own_code.load) -> list[Problem]:
     given = settings.model_fields_set
     functions = list(dict.fromkeys(settings.functions)) if "functions" in given or not settings.suite else []
     _check_relevant(settings, functions)
     sizes = list(itertools.product(settings.dim if "dim" in given else [None], settings.instance))
-    load, found = cache(own_code.load), _suite_problems(settings.suite, sizes)
+    found = _suite_problems(settings.suite, sizes)
     for function in functions:
         if own_code.is_own(function):
-            file, name = own_code.split(function)
-            with jax.enable_x64(settings.dtype == "float64"):  # Or the file's constants would be rounded to float32.
-                names = own_code.public_names(load(file))
-            if name not in names:
-                raise ValueError(f"{file} defines no {name!r}. {suggest(name, names) if names else ''}")
-            found += _own_problems(name, names[name], settings)
+            found += _own_problems(*_from_file(function, settings, load), settings)
         else:
             found += [benchmarks.get(function, dim, instance) for dim, instance in sizes]
     return found

@@ -38,6 +38,14 @@ Json = Annotated[bool, _flag("--json", None, "Print only a JSON list, with one o
 Style = Annotated[
     Format | None, _flag("--format", "FORMAT", "Print a table (the default), json, csv, markdown or latex.")
 ]
+TableName = Annotated[
+    Text,
+    _flag(
+        "--table", "NAME", "summary, mean_std, descriptive, tests, wins, ranks, posthoc, signed_ranks, score or timing."
+    ),
+]
+Baseline = Annotated[Text, _flag("--baseline", "M", "Test the other methods against this one, by default in mean_std.")]
+Correction = Annotated[Text, _flag("--correction", "C", "holm (the default), holm-per-pair, bonferroni, fdr or none.")]
 Debug = Annotated[bool, _flag("--traceback", None, "Show Python's traceback if something fails.")]
 
 
@@ -57,7 +65,9 @@ def jaxswarm(
 @app.command(short_help="Run methods on functions and print a table.")
 def run(
     config: Annotated[Path | None, typer.Argument(help="A .toml or .xml file. Flags override it.")] = None,
-    methods: Annotated[Texts, _flag("--method", "M", "pso, annealed, aio, de, cma, auto, ... Repeat for more.")] = None,
+    methods: Annotated[
+        Texts, _flag("--method", "M", "pso, aio, jso, auto, ... or file.py:name. Repeat for more.")
+    ] = None,
     functions: Annotated[
         Texts,
         _flag(
@@ -87,7 +97,13 @@ def run(
     target: Annotated[Text, _flag("--target", "ERROR", "Stop a trial once its error is this small.")] = None,
     seed: Annotated[Text, _flag("--seed", "S", "The same seed gives the same trials (0).")] = None,
     dtype: Annotated[Text, _flag("--dtype", "TYPE", "float64 (the default) or float32.")] = None,
-    out: Annotated[Text, _flag("--out", "DIR", "Keep the study and its report here. Run again to resume.")] = None,
+    out: Annotated[
+        Text, _flag("--out", "DIR", "Keep the study and its report here. Run again to resume or grow it.")
+    ] = None,
+    redo: Annotated[Texts, _flag("--redo", "NAME", "Replace the stored trials of this method or function.")] = None,
+    table: TableName = None,
+    baseline: Baseline = None,
+    correction: Correction = None,
     json: Json = False,
     style: Style = None,
     distributed: Annotated[bool, _flag("--distributed", None, "Share the work among SLURM or Open MPI tasks.")] = False,
@@ -112,21 +128,43 @@ def run(
         from jaxswarm.cli import cluster, commands
 
         launch = cluster.Launch(distributed, coordinator, processes, process_id)
-        commands.run(configuration, launch, _format(json, style), stdout)
+        shown = _given(table=table, baseline=baseline, correction=correction)
+        commands.run(configuration, launch, redo or [], _format(json, style), shown, stdout)
 
 
-@app.command(short_help="Write the HTML report of a stored study.")
+@app.command(short_help="Print tables of stored studies, and write the report.")
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `run` was given as --out.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Folders of studies, and CSV files to merge.")
+    ],
+    methods: Annotated[Texts, _flag("--method", "M", "Show only this method. Repeat for more.")] = None,
+    functions: Annotated[Texts, _flag("--function", "F", "Show only this function. Repeat for more.")] = None,
+    dims: Annotated[list[int] | None, _flag("--dim", "D", "Show only this dimension. Repeat for more.")] = None,
+    suite: Annotated[Text, _flag("--suite", "NAME", "The suite whose functions a CSV file gives by number.")] = None,
+    max_evals: Annotated[float | None, _flag("--max-evals", "E", "The budget of a CSV file's runs.")] = None,
+    decimal: Annotated[Text, _flag("--decimal", "MARK", "A CSV file's decimal mark, if it is in doubt.")] = None,
+    unequal: Annotated[bool, _flag("--unequal-budgets", None, "Merge although the budgets differ.")] = False,
+    out: Annotated[Path | None, _flag("--out", "DIR", "Keep the merged or selected study, with its report.")] = None,
+    cec: Annotated[Path | None, _flag("--cec", "DIR", "Write the result files of the CEC competitions here.")] = None,
+    table: TableName = None,
+    baseline: Baseline = None,
+    correction: Correction = None,
     json: Json = False,
     style: Style = None,
     debug: Debug = False,
 ) -> None:
-    """Print the table of a stored study, finished or not, and write DIR/report.html."""
+    """Print a table of stored studies, finished or not. For one whole study, write DIR/report.html too."""
     with reported(debug), reserved_stdout() as stdout:
         from jaxswarm.cli import commands
 
-        commands.report(folder, _format(json, style), stdout)
+        reading = _given(suite=suite, max_evals=max_evals, decimal=decimal, unequal_budgets=unequal or None)
+        selection, files = _given(methods=methods, functions=functions, dims=dims), _given(out=out, cec=cec)
+        shown = _given(table=table, baseline=baseline, correction=correction)
+        commands.report(sources, reading, selection, files, _format(json, style), shown, stdout)
+
+
+def _given(**flags: Any) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, [])}
 
 
 def _format(json: bool, style: Format | None) -> str:

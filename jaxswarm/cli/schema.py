@@ -139,6 +139,7 @@ def method_schema(method: str) -> type[BaseModel]:
     fields: dict[str, Any] = {
         field.name: (Annotated[Any, AfterValidator(partial(_setting, method, field))], field.default)
         for field in declared
+        if set(field.metadata) != {"static", "function"}  # A file cannot hold a function.
     }
     return create_model(method, __config__=_RULES, **fields)
 

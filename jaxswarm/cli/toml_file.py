@@ -81,8 +81,9 @@ def _with_paths_from(folder: Path, settings: Settings) -> Settings:
         return f"{folder / file}:{name}"
 
     changes: dict[str, Any] = {}
-    if any(map(own_code.is_own, settings.functions)):
-        changes["functions"] = [placed(name) if own_code.is_own(name) else name for name in settings.functions]
+    for key in ("methods", "functions"):
+        if any(map(own_code.is_own, names := getattr(settings, key))):
+            changes[key] = [placed(name) if own_code.is_own(name) else name for name in names]
     if settings.out is not None:
         changes["out"] = str(folder / Path(settings.out).expanduser())
     return settings.model_copy(update=changes)

@@ -12,6 +12,7 @@ from jax import Array
 from jaxswarm.core.backend import repeat
 from jaxswarm.core.box import Box
 from jaxswarm.core.pytree import checked, pytree
+from jaxswarm.core.schedules import resolved
 from jaxswarm.core.scores import Scores
 
 
@@ -45,6 +46,10 @@ class Method:
     def prepared(self, dim: int) -> Self:
         """This method with its settings checked, and those that depend on the dimension filled in."""
         return checked(self)
+
+    def at(self, progress: Any) -> Self:
+        """This method with each schedule replaced by its value once this share of the budget is spent."""
+        return resolved(self, progress)
 
     def first_batch(self, given: int) -> int:
         """How many scored points `init` takes, when `given` guesses or points of an earlier stage are at hand."""
@@ -205,7 +210,10 @@ def step(method: Method, state: Any, evaluate: Callable[[Array], Array | Scores]
             raise ValueError(f"evaluate must return one value per row, shape {live.shape}, not {scores.value.shape}.")
         return ledger, scores.only(live)
 
-    return iterate(as_method(method), state, None, score)[0]
+    method = as_method(method)
+    if method.at(0.0) is not method:
+        raise ValueError("This method has a schedule, but js.step knows no budget. Pass method.at(share_spent).")
+    return iterate(method, state, None, score)[0]
 
 
 def describe(settings: Any) -> Any:
@@ -219,4 +227,5 @@ def describe(settings: Any) -> Any:
         return np.asarray(settings).tolist()
     if settings is None or isinstance(settings, bool | int | float | str):
         return settings
+    settings = settings.func if isinstance(settings, jax.tree_util.Partial) else settings
     return getattr(settings, "__qualname__", type(settings).__name__)

@@ -14,6 +14,9 @@ from typing import Any, TypeVar, dataclass_transform
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
+
+from jaxswarm.core.schedules import is_coefficient, takes_a_pair
 
 T = TypeVar("T")
 
@@ -28,13 +31,22 @@ def size(default: int | None, low: int = 1) -> Any:
     return dataclasses.field(default=default, metadata={"static": True, "low": low})
 
 
-def option(*choices: Any) -> Any:
-    """A setting with a few allowed values, of which the first is the default."""
-    return dataclasses.field(default=choices[0], metadata={"static": True, "choices": choices})
+def option(*choices: Any, or_function: bool = False) -> Any:
+    """A setting with a few allowed values, of which the first is the default. A new one recompiles."""
+    return dataclasses.field(default=choices[0], metadata={"static": True, "choices": choices, "function": or_function})
+
+
+def part() -> Any:
+    """A setting that is a function of the user's, or None."""
+    return dataclasses.field(default=None, metadata={"static": True, "function": True})
 
 
 def coefficient(default: Any, low: float = -math.inf, high: float = math.inf, shapes: tuple = ((),)) -> Any:
-    """A traced setting: it can be swept under `vmap`, and a new value is no recompile."""
+    """A traced setting: it can be swept under `vmap`, and a new value is no recompile.
+
+    Users may give it a schedule: a function of the share of the budget that is spent or, if it takes no other shape
+    than a number's, a (first, last) pair. The method sees only the value for the moment.
+    """
     return dataclasses.field(default=default, metadata={"range": (low, high), "shapes": shapes})
 
 
@@ -98,16 +110,25 @@ def checked(settings: Any) -> Any:
         name, value, rule = f"{type(settings).__name__}'s {field.name}", getattr(settings, field.name), field.metadata
         if value is None and field.default is None:
             continue
+        if rule.get("function") and callable(value):
+            continue
         if "low" in rule:
             sizes[field.name] = whole_number(name, value, rule["low"])
         elif "choices" in rule and value not in rule["choices"]:
             raise ValueError(f"{name} cannot be {value!r}. The choices are {', '.join(map(repr, rule['choices']))}.")
-        elif "range" in rule and not is_traced(value):
-            _check_coefficient(name, value, rule["range"], rule["shapes"])
+        elif rule.get("function") and "choices" not in rule:
+            raise TypeError(f"{name} must be a function, but it is {value!r}.")
+        elif is_coefficient(field) and callable(value):
+            for progress in (0.0, 0.5, 1.0):
+                _check_coefficient(f"{name} at {progress}", value(np.float64(progress)), rule["range"], rule["shapes"])
+        elif "range" in rule:
+            _check_coefficient(name, value, rule["range"], rule["shapes"] + ((2,),) * takes_a_pair(field))
     return dataclasses.replace(settings, **sizes)
 
 
 def _check_coefficient(name: str, value: Any, limits: tuple[float, float], shapes: tuple) -> None:
+    if is_traced(value):
+        return
     array, (low, high) = np.asarray(value), limits
     if array.dtype.kind not in "iuf" or array.shape not in shapes:
         forms = " or ".join("a number" if shape == () else f"numbers of shape {shape}" for shape in shapes)
@@ -130,7 +151,9 @@ def _with_whole_coefficients(settings: Any) -> Any:
     changes = {}
     for field in dataclasses.fields(settings):
         value = getattr(settings, field.name)
-        if "range" in field.metadata and value is not None and not field.metadata.get("static"):
+        if is_coefficient(field) and callable(value):
+            changes[field.name] = value if isinstance(value, Partial) else Partial(value)  # Part of the program.
+        elif is_coefficient(field) and value is not None:
             changes[field.name] = (jnp if is_traced(value) else np).asarray(value, float)
         elif dataclasses.is_dataclass(value) and not field.metadata.get("static"):
             changes[field.name] = _with_whole_coefficients(value)

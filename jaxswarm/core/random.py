@@ -33,6 +33,10 @@ def _shift(word: Array, bits: int) -> Array:
     return lax.shift_right_logical(word, np.uint32(bits))
 
 
+def _as_shape(shape: Shape | int) -> Shape:
+    return tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+
+
 def _whole(word: Array, dtype: DTypeLike) -> Array:
     """Convert through int32, since vector units have no quick conversion from unsigned."""
     return word.astype(jnp.int32).astype(dtype)
@@ -40,7 +44,11 @@ def _whole(word: Array, dtype: DTypeLike) -> Array:
 
 @pytree
 class Random:
-    """A 64-bit key. Each draw has a name, and gives the same numbers until the key moves on with `next`."""
+    """A quick generator, made by `Random.of(key)` and kept in a method's state.
+
+    Each draw has a name, and gives the same numbers until the generator moves on with `next`. Draws under other names
+    are unrelated.
+    """
 
     first: Array
     second: Array
@@ -93,8 +101,9 @@ class Random:
 
         return by_backend(bits)
 
-    def uniform(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
+    def uniform(self, name: str, shape: Shape = (), dtype: DTypeLike = float) -> Array:
         """Uniform in the open interval (0, 1), at the full precision of `dtype`."""
+        shape, dtype = _as_shape(shape), jax.dtypes.canonicalize_dtype(dtype)
         bits = self._bits(name, shape)
         if np.dtype(dtype).itemsize < 8:
             return (_whole(_shift(bits, 9), dtype) + 0.5) * 2.0**-23
@@ -110,10 +119,15 @@ class Random:
         high, low = _whole(_shift(bits, 16), dtype), _whole(bits & np.uint32(0xFFFF), dtype)
         return high * 2.0**-16 + 2.0**-17, low * 2.0**-16 + 2.0**-17
 
-    def normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
+    def normal(self, name: str, shape: Shape = (), dtype: DTypeLike = float) -> Array:
         """Standard normal by Box and Muller's method, in float32. It reaches 5.7 standard deviations."""
         radius, turn = (self.uniform(f"{name}, {part}", shape, jnp.float32) for part in ("radius", "angle"))
         return (jnp.sqrt(-2 * jnp.log(radius)) * small_sine(math.pi * (turn - 0.5))).astype(dtype)
+
+    def cauchy(self, name: str, shape: Shape = (), dtype: DTypeLike = float) -> Array:
+        """Standard Cauchy."""
+        share = self.uniform(name, shape, dtype) - 0.5
+        return small_sine(math.pi * share) / small_sine(math.pi * (0.5 - jnp.abs(share)))
 
     def coarse_normal(self, name: str, shape: Shape, dtype: DTypeLike) -> Array:
         """The same in steps of 1/4096, which a GPU holds in two bytes however many kernels read them."""

@@ -156,7 +156,7 @@ def _state_bytes(job: Job, method: Method) -> int:
 def _first_state(method: Method, box: Any, constrained: Any) -> Any:
     points = jnp.zeros((method.first_batch(0) or 1, box.dim), box.low.dtype)
     scores = Scores(points[:, 0], None if constrained is None else points[:, 0])
-    return method.init(jax.random.key(0), box, jnp.int32(1), points, scores)
+    return method.at(0.0).init(jax.random.key(0), box, jnp.int32(1), points, scores)
 
 
 def _even_share(trials: int, most: int, devices: int) -> int:

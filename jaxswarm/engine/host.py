@@ -14,7 +14,7 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.programs import Program, program
-from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, noise_keys, open_stage, start, step
+from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, method_now, noise_keys, open_stage, start, step
 from jaxswarm.problems.external import HostObjective
 
 _FEWEST_RAISED = 4  # A first batch that is smaller, such as a lone guess, is judged together with the next.
@@ -52,7 +52,7 @@ def tell_and_ask(job: Job, stage: Stage, asking: Asking, results: Array) -> Aski
     else:
         trial = step(job, stage, asking.trial, (asking.turn, asking.batch))
         turn = (asking.turn + 1) % stage.method.turns
-    points, live = propose(stage.method, trial.state, turn, job.box)
+    points, live = propose(method_now(job, stage, trial), trial.state, turn, job.box)
     return Asking(trial, Batch(points, booked(trial).admit(live)), turn)
 
 

@@ -6,6 +6,7 @@ import functools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ from jaxswarm.problems.reach import is_ours
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 _cache_lock = threading.Lock()
+_unchanging: ContextVar[dict[Hashable, "Program"]] = ContextVar("unchanging")
 
 
 class Program:
@@ -72,12 +74,30 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
     leaves, tree = jax.tree.flatten(arguments)
     arrays = (leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves)  # `args` may hold plain numbers.
     types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in arrays)
-    fresh = None if _all_ours(arguments) else Program(function, arguments)
-    trace = None if fresh is None else (fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes))
-    key = (function, types, wide_by_default(), trace or tree, *BACKENDS.values())
+    key = (function, types, wide_by_default(), *BACKENDS.values())
+    if _all_ours(arguments):
+        return _cached((key, tree), lambda: Program(function, arguments))
+    known = _unchanging.get({})
+    if (key, tree) not in known:
+        fresh = Program(function, arguments)
+        known[key, tree] = _cached((key, fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes)), lambda: fresh)
+    return known[key, tree]
+
+
+@contextlib.contextmanager
+def unchanging_methods() -> Iterator[None]:
+    """A scope in which users' methods cannot be edited, so that each is traced only once."""
+    token = _unchanging.set({})
+    try:
+        yield
+    finally:
+        _unchanging.reset(token)
+
+
+def _cached(key: Hashable, make: Callable[[], Program]) -> Program:
     with _cache_lock:
         if key not in _programs:
-            _programs[key] = fresh or Program(function, arguments)
+            _programs[key] = make()
             if len(_programs) > _MOST_PROGRAMS:
                 _programs.popitem(last=False)
         _programs.move_to_end(key)

@@ -17,6 +17,7 @@ from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
 from jaxswarm.engine.ledger import Ledger, Status, all_live
+from jaxswarm.methods.flight import survey
 from jaxswarm.problems.reach import is_ours
 
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
@@ -91,10 +92,10 @@ def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
         points, merged = points[best], merged.take(best)
     ledger = booked(trial)
     key = _random(job, stage, trial).fork(1).key
-    state = stage.method.init(key, job.box, ledger.limit - ledger.nfev, points, merged)
+    state = method_now(job, stage, trial).init(key, job.box, ledger.limit - ledger.nfev, points, merged)
     trial = replace(trial, state=jax.tree.map(_strongly_typed, state))
     if stage.watched and trial.samples is None:
-        trial = replace(trial, samples=Samples.blank(_watched(stage, trial), job.rules.grid))
+        trial = replace(trial, samples=Samples.blank(_watched(job, stage, trial), job.rules.grid))
     return _sampled(job, stage, trial, jnp.ones((), bool))
 
 
@@ -103,7 +104,7 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
     A stopped trial's lane still computes, but nothing that it finds is entered.
     """
-    method, active = stage.method, booked(trial).active
+    method, active = method_now(job, stage, trial), booked(trial).active
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
         points = inside(method, points, job.box)
@@ -123,6 +124,10 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
     counted = active & last & (method.between_generations(state) | ~ledger.active)
     ledger = ledger.close_iteration(counted, last & method.done(state))
     return _sampled(job, stage, replace(trial, state=state, ledger=ledger), counted)
+
+
+def method_now(job: Job, stage: Stage, trial: Trial) -> Method:
+    return stage.method.at(booked(trial).nfev.astype(job.box.low.dtype) / job.rules.max_evals)
 
 
 def evaluate(
@@ -189,8 +194,10 @@ def _strongly_typed(leaf: Any) -> Array:
     return lax.convert_element_type(leaf, leaf.dtype) if getattr(leaf, "weak_type", False) else leaf
 
 
-def _watched(stage: Stage, trial: Trial) -> dict[str, Array]:
-    values = stage.method.diagnostics(trial.state)
+def _watched(job: Job, stage: Stage, trial: Trial) -> dict[str, Array]:
+    method = method_now(job, stage, trial)
+    population = method.population(trial.state)
+    values = ({} if population is None else survey(population[0].T, job.box)) | method.diagnostics(trial.state)
     names = tuple(values) if isinstance(stage.watched, bool) else stage.watched
     if not names or not set(names) <= set(values):
         offered = ", ".join(values) or "none"
@@ -202,5 +209,5 @@ def _sampled(job: Job, stage: Stage, trial: Trial, counted: Array) -> Trial:
     if not stage.watched:
         return trial
     assert trial.samples is not None
-    samples = trial.samples.written(_watched(stage, trial), job.rules.grid, booked(trial).nfev, counted)
+    samples = trial.samples.written(_watched(job, stage, trial), job.rules.grid, booked(trial).nfev, counted)
     return replace(trial, samples=samples)

@@ -12,7 +12,7 @@ from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import all_live, scheduled, survey
+from jaxswarm.methods.flight import all_live, scheduled
 
 
 @pytree
@@ -81,9 +81,6 @@ class DE(Method):
 
     def population(self, state: State) -> tuple[Array, Scores]:
         return state.members.T, state.scores
-
-    def diagnostics(self, state: State) -> dict[str, Array]:
-        return survey(state.members, state.box)
 
 
 def _three_others(random: Random, count: int) -> list[Array]:

@@ -47,12 +47,18 @@ class Flight:
 
 
 def fly(swarm: Swarm, guide: Array, flight: Flight, box: Box, random: Random) -> Swarm:
-    """v = w v + c1 r1 (pbest - x) + c2 r2 (guide - x), clamped, then x += v."""
+    """Accelerate, then x += v."""
+    swarm = accelerate(swarm, guide, flight, box, random)
+    return displace(swarm, swarm.velocity, box)
+
+
+def accelerate(swarm: Swarm, guide: Array, flight: Flight, box: Box, random: Random) -> Swarm:
+    """v = w v + c1 r1 (pbest - x) + c2 r2 (guide - x), clamped."""
     position, width = swarm.position, box.columns.width
     r1, r2 = random.pair("flight", position.shape, position.dtype)
     pull = flight.cognitive * r1 * (swarm.best - position) + flight.social * r2 * (guide - position)
     velocity = clamp(flight.inertia * swarm.velocity + pull, flight.min_velocity * width, flight.max_velocity * width)
-    return displace(replace(swarm, velocity=velocity), velocity, box)
+    return replace(swarm, velocity=velocity)
 
 
 def displace(swarm: Swarm, step: Array, box: Box) -> Swarm:

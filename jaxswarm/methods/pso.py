@@ -1,7 +1,7 @@
 """Particle swarm optimisation, the baseline."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,11 +9,12 @@ from jax import Array
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take_columns
 from jaxswarm.core.protocol import Method
-from jaxswarm.core.pytree import coefficient, option, pytree, size
+from jaxswarm.core.pytree import checked, coefficient, option, part, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Record, Scores
-from jaxswarm.methods.flight import Flight, Swarm, all_live, fly, scheduled, survey
-from jaxswarm.methods.ring import ring_best
+from jaxswarm.methods.flight import Flight, Swarm, accelerate, all_live, displace, scheduled, survey
+from jaxswarm.methods.parts import Flock, best_neighbours, guides_from, moved_by
+from jaxswarm.methods.ring import ring_guides
 
 
 @pytree
@@ -24,6 +25,7 @@ class State:
     random: Random
     iteration: Array
     iterations: Array
+    idle: Array | None = None  # Kept only for a variant's functions.
 
 
 @pytree
@@ -36,9 +38,13 @@ class PSO(Method):
         cognitive: c1, the pull towards a particle's own best.
         social: c2, the pull towards its guide.
         max_velocity: The speed limit, as a share of each dimension's width.
-        topology: Whether the guide is the best of the swarm ("global") or of a "ring" of neighbours.
+        topology: Whether the guide is the best of the swarm ("global") or of a "ring" of neighbours. A function of
+            the `Flock` gives the indices of each particle's neighbours.
         neighbours: How many places the ring reaches each way.
         rng: "hash", or "threefry" to cross-check with JAX's own generator.
+        guide: A function of the `Flock` that gives the guides, in place of a topology.
+        walls: A function of the `Flock`, which may have left the box, that gives positions and velocities.
+        after_move: The same once the wall rule is done, for resets and mutations.
     """
 
     particles: int = size(50)
@@ -46,18 +52,26 @@ class PSO(Method):
     cognitive: Any = coefficient(1.49445, low=0)
     social: Any = coefficient(1.49445, low=0)
     max_velocity: Any = coefficient(0.2, low=0)
-    topology: str = option("global", "ring")
+    topology: Any = option("global", "ring", or_function=True)
     neighbours: int = size(1)
     rng: str = option(*GENERATORS)
+    guide: Any = part()
+    walls: Any = part()
+    after_move: Any = part()
 
     stays_inside = True
 
+    def prepared(self, dim: int) -> Self:
+        if self.guide is not None and self.topology != "global":
+            raise ValueError("A topology chooses the guide, so PSO takes guide= or topology=, but not both.")
+        return checked(self)
+
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         iterations = jnp.maximum(jnp.ceil(jnp.asarray(budget, points.dtype) / self.particles), 1)
-        swarm = Swarm.at_rest(points, scores)
-        return self.move(
-            State(swarm, Record.of(points, scores), box, Random.of(key, self.rng), jnp.int32(0), iterations)
-        )
+        swarm, leader, random = Swarm.at_rest(points, scores), Record.of(points, scores), Random.of(key, self.rng)
+        varied = any(map(callable, (self.topology, self.guide, self.walls, self.after_move)))
+        idle = jnp.zeros(self.particles, jnp.int32) if varied else None
+        return self.move(State(swarm, leader, box, random, jnp.int32(0), iterations, idle))
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         return all_live(state.swarm.position.T)
@@ -65,17 +79,30 @@ class PSO(Method):
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         swarm = replace(state.swarm, position=points.T)
         leader, _ = state.leader.updated(points, scores)
-        return replace(state, swarm=swarm.remember(scores.beats(swarm.scores), scores), leader=leader)
+        improved = scores.beats(swarm.scores)
+        idle = None if state.idle is None else jnp.where(improved, 0, state.idle + 1)
+        return replace(state, swarm=swarm.remember(improved, scores), leader=leader, idle=idle)
 
     def move(self, state: State) -> State:
-        inertia = scheduled(self.inertia, jnp.minimum(state.iteration / state.iterations, 1))
+        progress = jnp.minimum(state.iteration / state.iterations, 1)
+        inertia, flock = scheduled(self.inertia, progress), _flock(state, progress)
         flight = Flight(inertia, self.cognitive, self.social, -self.max_velocity, self.max_velocity)
-        swarm = fly(state.swarm, self._guide(state), flight, state.box, state.random)
+        swarm = accelerate(state.swarm, self._guides(state, flock), flight, state.box, state.random)
+        if self.walls is None:
+            swarm = displace(swarm, swarm.velocity, state.box)
+        else:
+            swarm = moved_by("walls", self.walls, flock, replace(swarm, position=swarm.position + swarm.velocity))
+        if self.after_move is not None:
+            swarm = moved_by("after_move", self.after_move, flock, swarm)
         return replace(state, swarm=swarm, random=state.random.next(), iteration=state.iteration + 1)
 
-    def _guide(self, state: State) -> Array:
+    def _guides(self, state: State, flock: Flock) -> Array:
+        if self.guide is not None:
+            return guides_from(self.guide, flock)
+        if callable(self.topology):
+            return take_columns(state.swarm.best, best_neighbours(self.topology, flock))
         if self.topology == "ring":
-            return take_columns(state.swarm.best, ring_best(state.swarm.scores.ranks(), self.neighbours))
+            return ring_guides(state.swarm.best, state.swarm.scores, self.neighbours)
         return state.leader.point[:, None]
 
     def population(self, state: State) -> tuple[Array, Scores]:
@@ -83,3 +110,9 @@ class PSO(Method):
 
     def diagnostics(self, state: State) -> dict[str, Array]:
         return survey(state.swarm.position, state.box)
+
+
+def _flock(state: State, progress: Array) -> Flock:
+    swarm, idle = state.swarm, jnp.zeros((), jnp.int32) if state.idle is None else state.idle
+    rows = (array.T for array in (swarm.position, swarm.velocity, swarm.best))
+    return Flock(*rows, swarm.scores, state.leader.point, idle, progress, state.box, state.random.fork(1))  # type: ignore[call-arg, arg-type]

@@ -1,10 +1,29 @@
 """Neighbourhoods on a ring of particle indices."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxswarm.core.layout import take
+from jaxswarm.core.layout import take, take_columns
 from jaxswarm.core.ranking import inverse
+from jaxswarm.core.scores import Scores
+
+_NEAR = 2  # Up to this reach it is quicker to compare neighbours than to rank everyone.
+
+
+def ring_guides(bests: Array, scores: Scores, reach: int) -> Array:
+    """Each particle's best neighbour, as columns. Ties go to the lowest index."""
+    if reach > _NEAR:
+        return take_columns(bests, ring_best(scores.ranks(), reach))
+    count = bests.shape[1]
+    first, *others = np.sort(
+        (np.arange(count, dtype=np.int32) + np.arange(-reach, reach + 1, dtype=np.int32)[:, None]) % count, 0
+    )
+    index, lowest = first, scores.take(first)
+    for rival in others:
+        better = scores.take(rival).beats(lowest)
+        index, lowest = jnp.where(better, rival, index), scores.take(rival).where(better, lowest)
+    return take_columns(bests, index)
 
 
 def ring_best(ranks: Array, reach: Array | int) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 
 from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
+from jaxswarm.engine.programs import unchanging_methods
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.running import growth
@@ -25,6 +26,7 @@ DEFAULT_TRIALS = 30
 MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
 
 
+@unchanging_methods()
 def compare(
     methods: Any,
     problems: Any,

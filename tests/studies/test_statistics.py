@@ -3,7 +3,14 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from jaxswarm.studies.statistics import statistics
+from jaxswarm.studies.statistics import across, statistics
+
+
+def ranks_of(frame, dtype="float64"):
+    medians = statistics.describe(frame, 1e-8, dtype).pivot(
+        index=["function", "dim"], columns="method", values="median"
+    )
+    return across.friedman(medians)
 
 
 def frame_of(samples, function="f", optimum=0.0):
@@ -81,7 +88,7 @@ def test_ranks_tallies_and_a_baseline():
     frame = pd.concat(
         [frame_of({"b": steps + 20, "a": steps, "c": steps + 20}, name) for name in "fgh"], ignore_index=True
     )
-    ranks = statistics.friedman_ranks(frame, 1e-8)
+    ranks = ranks_of(frame)
     assert ranks[["method", "mean_rank"]].to_numpy().tolist() == [["a", 1], ["b", 2.5], ["c", 2.5]]
     assert ranks["friedman_p"].iloc[0] == pytest.approx(np.exp(-3))  # Chi-squared of 6 on two degrees of freedom.
     counts = statistics.tally(statistics.pairwise_tests(frame, 1e-8, 0.05), ["method"]).set_index("method")
@@ -118,7 +125,7 @@ def test_values_that_differ_by_rounding_tie(value, gap, optimum, dtype, outcome)
     error = value - np.nan_to_num(optimum)
     frame = frame_of({"a": [error] * 9, "b": [error + gap] * 9}, optimum=optimum)
     assert statistics.pairwise_tests(frame, 1e-8, 0.05, dtype=dtype)["outcome"].tolist() == [outcome]
-    assert statistics.friedman_ranks(frame, 1e-8, dtype)["mean_rank"].min() == (1.5 if outcome == "tie" else 1)
+    assert ranks_of(frame, dtype)["mean_rank"].min() == (1.5 if outcome == "tie" else 1)
 
 
 def test_small_steps_do_not_add_up_to_a_tie():

@@ -13,7 +13,6 @@ from jaxswarm.core.layout import clamp, computed_once, take
 from jaxswarm.core.pytree import coefficient, fixed, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import survey
 from jaxswarm.methods.shade.parts import FEWEST, Generation, Shrinking, Successes, crossed, other_than, written
 
 _SPREAD = 0.1  # Of F and CR about their means.
@@ -173,7 +172,7 @@ class LSHADE(Shrinking):
 
     def diagnostics(self, state: State) -> dict[str, Array]:
         means = {name: memory.means for name, memory in state.roster.successes.memories.items()}
-        return survey(self.population(state)[0].T, state.box) | means | {"population": state.generation.size}
+        return means | {"population": state.generation.size}
 
 
 @pytree

@@ -12,7 +12,6 @@ from jaxswarm.core.layout import clamp, computed_once, take
 from jaxswarm.core.pytree import option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import survey
 from jaxswarm.methods.shade.parts import FEWEST, Generation, Shrinking, Successes, crossed, other_than, written
 
 _PRESSURE = 3  # Rank i of N is drawn with the weight exp(-3 i / N).
@@ -151,7 +150,7 @@ class LSRTDE(Shrinking):
         return take(state.best, rows), state.best_scores.take(rows)
 
     def diagnostics(self, state: State) -> dict[str, Array]:
-        return survey(self.population(state)[0].T, state.box) | {
+        return {
             "crossover": state.roster.successes.memories["crossover"].means,
             "population": state.generation.size,
             "success_rate": state.roster.rate,

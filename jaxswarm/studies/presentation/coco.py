@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxswarm.engine.files import write_atomically
+from jaxswarm.studies.statistics.curves import with_history
 from jaxswarm.studies.storing.manifest import TARGETS, Manifest, ProblemRecord
 from jaxswarm.studies.storing.store import Cell, Part
 
@@ -29,15 +30,15 @@ def write_logs(manifest: Manifest, parts: dict[Cell, list[Part]], folder: Path) 
         raise ValueError("COCO's logs hold only BBOB functions, and this study has none. Use to_csv for the others.")
     if folder.exists() and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty, and cocopp would mix old logs with new. Choose a new folder.")
-    homes = [folder / f"{index + 1}-{_plain(method.label)[:60]}" for index, method in enumerate(manifest.methods)]
+    homes = [folder / f"{index + 1}-{plain_name(method.label)[:60]}" for index, method in enumerate(manifest.methods)]
     for method, home in enumerate(homes):
         for (function, dim), indices in groups.items():
-            problems = [(manifest.problems[p], part) for p in indices for part in parts[method, p]]
-            _write_function(home, _plain(manifest.methods[method].label), function, dim, problems)
-    return homes
+            problems = [(manifest.problems[p], part) for p in indices for part in with_history(parts[method, p])]
+            _write_function(home, plain_name(manifest.methods[method].label), function, dim, problems)
+    return [home for home in homes if home.exists()]
 
 
-def _plain(label: str) -> str:
+def plain_name(label: str) -> str:
     """cocopp passes names on to LaTeX and HTML unescaped."""
     return re.sub(r"[^A-Za-z0-9.+-]+", "-", label).strip("-") or "method"
 

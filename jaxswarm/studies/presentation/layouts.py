@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxswarm.studies.presentation.tables import Table
 from jaxswarm.studies.statistics.statistics import PROBLEM, tally
+from jaxswarm.studies.storing.manifest import problem_title
 
 _SUMMARY_COLUMNS = [
     "problem",
@@ -22,10 +23,6 @@ _SUMMARY_COLUMNS = [
 _LEAST_TRIALS = 5  # Even the whole range of fewer would often miss the true median.
 
 
-def problem_title(function: str, dim: int) -> str:
-    return f"{function}, {dim}-D"
-
-
 def number(value: float, digits: int = 3) -> str:
     return "" if math.isnan(value) else f"{value:.{digits}g}"
 
@@ -36,7 +33,7 @@ def summary_table(summary: pd.DataFrame, tests: pd.DataFrame, caption: str) -> T
     cells = pd.DataFrame([_summary_cells(row) for row in rows.to_dict("records")]).fillna("")
     cells = cells[[name for name in _SUMMARY_COLUMNS if name in cells]]
     cells.loc[cells["problem"].duplicated(), "problem"] = ""
-    bold = set(rows.index[rows["losses"] == 0]) if len(tests) else set()
+    bold = {(row, column) for row in rows.index[rows["losses"] == 0] for column in (1, 2)} if len(tests) else set()
     return Table(caption, list(cells.columns), cells.to_numpy().tolist(), names=2, bold=bold, grouped=True)
 
 
@@ -68,31 +65,42 @@ def _percent(rate: float) -> str:
     return ">99" if rounded == 100 and rate < 1 - 1e-12 else str(rounded)
 
 
-def tests_table(tests: pd.DataFrame) -> Table:
+def tests_table(tests: pd.DataFrame, level: str) -> Table:
     caption = (
-        "Two-sided Mann-Whitney tests, with Holm's correction over all tests of the study. The effect is Vargha and "
-        "Delaney's A: the chance that a trial of the method ends lower than a trial of the other, ties counting half."
+        f"Two-sided Mann-Whitney tests ({level}). The effect is Vargha and Delaney's A: the chance that a trial of the "
+        "method ends lower than a trial of the other, ties counting half."
     )
     rows = [
-        [problem_title(t.function, t.dim), t.method, t.other, t.outcome, f"{t.effect:.2f}", *map(_p, (t.p, t.p_holm))]
+        [
+            problem_title(t.function, t.dim),
+            t.method,
+            t.other,
+            t.outcome,
+            f"{t.effect:.2f}",
+            p_value(t.p),
+            p_value(t.p_adjusted),
+        ]
         for t in tests.itertuples()
     ]
-    return Table(caption, ["problem", "method", "against", "outcome", "effect", "p", "p (Holm)"], rows, names=4)
+    return Table(caption, ["problem", "method", "against", "outcome", "effect", "p", "corrected p"], rows, names=4)
 
 
-def ranks_table(ranks: pd.DataFrame) -> Table:
-    p = ranks["friedman_p"].iloc[0]
-    friedman = "" if math.isnan(p) else f" Friedman's test that all methods are alike: p = {number(p, 2)}."
-    caption = f"Mean rank of the median over the problems (1 is best), and the outcomes of all rank tests.{friedman}"
+def ranks_table(ranks: pd.DataFrame, ranked: str, level: str) -> Table:
+    caption = f"Mean rank of {ranked} (1 is best), and the outcomes of all rank tests ({level}).{friedman_note(ranks)}"
     rows = [[r.method, f"{r.mean_rank:.2f}", str(r.wins), str(r.ties), str(r.losses)] for r in ranks.itertuples()]
     return Table(caption, ["method", "mean rank", "wins", "ties", "losses"], rows, names=1)
 
 
-def wins_table(wins: pd.DataFrame) -> Table:
-    caption = "The number of problems on which the method wins, ties and loses against the other."
+def friedman_note(ranks: pd.DataFrame) -> str:
+    p = ranks["friedman_p"].max()
+    return "" if math.isnan(p) else f" Friedman's test that all methods are alike: p = {number(p, 2)}."
+
+
+def wins_table(wins: pd.DataFrame, level: str) -> Table:
+    caption = f"The number of problems on which the method wins, ties and loses against the other ({level})."
     rows = [[w.method, w.other, str(w.wins), str(w.ties), str(w.losses)] for w in wins.itertuples()]
     return Table(caption, ["method", "against", "wins", "ties", "losses"], rows, names=2)
 
 
-def _p(p: float) -> str:
+def p_value(p: float) -> str:
     return number(p, 2) if p > 1e-300 else "<1e-300"

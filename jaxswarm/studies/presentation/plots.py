@@ -35,14 +35,16 @@ def _has_data(ax: Axes, series: Iterable[np.ndarray]) -> bool:
     return found
 
 
-def convergence(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor: float | None, band: str) -> Axes:
-    banded = len(curves) <= _MOST_BANDS
+def convergence(
+    ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor: float | None, centre: str, band: str
+) -> Axes:
+    banded = bool(band) and len(curves) <= _MOST_BANDS
     for index, curve in enumerate(curves.values()):
-        low, median, high = (_shown(curve[name], floor) for name in ("low", "median", "high"))
+        low, middle, high = (_shown(curve[name], floor) for name in ("low", centre, "high"))
         style = line_style(index)
         if banded:
             ax.fill_between(curve["nfev"], low, high, color=style["color"], alpha=0.15, linewidth=0)
-        ax.plot(curve["nfev"], median, **style)
+        ax.plot(curve["nfev"], middle, **style)
     if _has_data(ax, [curve["low"] for curve in curves.values()]) and floor is not None:
         ax.set_yscale("log")
         if floor > 0 and any((curve["low"] <= floor).any() for curve in curves.values()):
@@ -52,7 +54,7 @@ def convergence(ax: Axes, curves: Mapping[str, pd.DataFrame], title: str, floor:
     ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     return finish(
-        ax, title, "evaluations", f"best {_quantity(floor)} " + (f"(median, {band})" if banded else "(median)")
+        ax, title, "evaluations", f"best {_quantity(floor)} " + (f"({centre}, {band})" if banded else f"({centre})")
     )
 
 

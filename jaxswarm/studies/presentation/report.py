@@ -3,9 +3,10 @@
 import base64
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 import jinja2
@@ -14,45 +15,54 @@ from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from jaxswarm.studies.presentation import layouts
+from jaxswarm.studies.presentation import layouts, paper_plots
 from jaxswarm.studies.presentation.style import PANEL, distribution_size
-
-if TYPE_CHECKING:
-    from jaxswarm.studies.study import Study
+from jaxswarm.studies.presentation.views import Views
+from jaxswarm.studies.storing.manifest import problem_title
 
 _MOST_TESTS = 300  # For one problem. A sweep has thousands of pairs.
+_MOST_COMPARED = 12  # Methods in the tables and the diagram of a paper.
 
 
-def render(study: "Study") -> str:
+def render(study: Views, baseline: str | None, correction: str) -> str:
     source = files("jaxswarm.studies.presentation").joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    compared = len(study.tests()) > 0
-    has_targets = any(problem.optimum is not None for problem in study.manifest.problems)
+    tests, against = study.tests(baseline, correction=correction), {"baseline": baseline, "correction": correction}
+    few, own = len(study.methods) <= _MOST_COMPARED, any(study._own)
+    ranked = few and min(study._scores(None).dropna().shape) > 1
+    tables = [study.table("mean_std", **against | {"baseline": baseline or study.methods[0]})] if few else []
+    tables += [study.table("ranks", correction=correction)] if len(tests) or ranked else []
+    tables += [study.table("wins", **against)] if 0 < len(study.wins(**against)) <= _MOST_TESTS else []
+    tables += [study.table(name, baseline=baseline) for name in ("posthoc", "signed_ranks") if ranked]
+    with suppress(ValueError):  # Few studies hold one competition, with every method on every function.
+        tables.append(study.table("score"))
+    diagram = paper_plots.diagram_size(len(study.methods))
     return template.render(
         study=study,
         manifest=study.manifest,
-        summary=Markup(study.table().to_html()),
-        ranks=Markup(study.table("ranks").to_html()) if compared else None,
-        wins=Markup(study.table("wins").to_html()) if compared and len(study.wins()) <= _MOST_TESTS else None,
-        ecdf=_image(study.plot_ecdf) if has_targets else None,
-        sections=[_section(study, *problem, _swept(study)) for problem in study.problems],
+        summary=Markup(study.table(correction=correction).to_html()),
+        tables=[Markup(table.to_html()) for table in tables],
+        descriptive=Markup(study.table("descriptive").to_html()),
+        diagram=_image(study.plot_critical_difference, diagram) if ranked else None,
+        ecdf=_image(study.plot_ecdf) if own and study._any_optimum else None,
+        sections=[_section(study, *key, tests, study._level(correction=correction)) for key in study.problems],
     )
 
 
-def _section(study: "Study", function: str, dim: int, swept: list[str]) -> dict[str, Any]:
-    tests = study.tests()
-    tests = tests[(tests["function"] == function) & (tests["dim"] == dim)]
+def _section(study: Views, function: str, dim: int, tests: pd.DataFrame, level: str) -> dict[str, Any]:
+    tests, swept = tests[(tests["function"] == function) & (tests["dim"] == dim)], _swept(study)
+    size = PANEL[0], distribution_size(study.methods)[1]
     return {
-        "title": layouts.problem_title(function, dim),
-        "convergence": _image(partial(study.plot_convergence, function, dim)),
-        "distribution": _image(partial(study.plot_distribution, function, dim), distribution_size(study.methods)[1]),
+        "title": problem_title(function, dim),
+        "convergence": _image(partial(study.plot_convergence, function, dim)) if any(study._own) else None,
+        "distribution": _image(partial(study.plot_distribution, function, dim), size),
         "sweep": _image(partial(study.plot_sweep, swept[0], swept[1], function, dim)) if swept else None,
-        "tests": Markup(layouts.tests_table(tests.head(_MOST_TESTS)).to_html()) if len(tests) else None,
+        "tests": Markup(layouts.tests_table(tests.head(_MOST_TESTS), level).to_html()) if len(tests) else None,
         "left_out": max(0, len(tests) - _MOST_TESTS),
     }
 
 
-def _swept(study: "Study") -> list[str]:
+def _swept(study: Views) -> list[str]:
     """The two settings that the methods form a full grid over, if they do."""
     settings = pd.DataFrame([method.settings for method in study.manifest.methods]).map(repr)
     counts = settings.nunique()[lambda counts: counts > 1]
@@ -60,9 +70,9 @@ def _swept(study: "Study") -> list[str]:
     return list(counts.index) if is_grid else []
 
 
-def _image(draw: Callable[..., Any], height: float = PANEL[1]) -> str:
+def _image(draw: Callable[..., Any], size: tuple[float, float] = PANEL) -> str:
     # Not through pyplot, which would open a window or show the figure in a notebook.
-    figure = Figure(figsize=(PANEL[0], height))
+    figure = Figure(figsize=size)
     image = io.BytesIO()
     # As text, names are set by the browser, which has the fonts that Matplotlib may lack.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxswarm", "text.usetex": False}), catch_warnings():

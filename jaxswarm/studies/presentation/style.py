@@ -1,5 +1,6 @@
 """What all plots share: axes, colours and names that stay text."""
 
+import itertools
 import math
 import textwrap
 from collections.abc import Sequence
@@ -54,14 +55,18 @@ def finish(ax: Axes, title: str, xlabel: str = "", ylabel: str = "") -> Axes:
     return ax
 
 
-def legend(axes: Sequence[Axes], labels: Sequence[str]) -> None:
+def legend(axes: Sequence[Axes], labels: Sequence[str], drawn: Sequence[bool]) -> None:
     """One legend for panels that share their lines. It goes beside the top right one, where it can hide nothing."""
     corner = max(axes, key=lambda ax: (round(ax.get_position().y1, 2), ax.get_position().x1))
     handles = [Line2D([], [], **line_style(index)) for index in range(len(labels))]
-    # Matplotlib drops a label that starts with an underscore.
-    names = [" " * label.startswith("_") + wrapped(label) for label in labels]
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": _legend_columns(labels)}
-    corner.legend(handles, names, frameon=False, fontsize="small", **place)
+    shown = (list(itertools.compress(each, drawn)) for each in (handles, legend_names(labels)))
+    corner.legend(*shown, frameon=False, fontsize="small", **place)
+
+
+def legend_names(labels: Sequence[str]) -> list[str]:
+    """Matplotlib drops a label that starts with an underscore."""
+    return [" " * label.startswith("_") + wrapped(label) for label in labels]
 
 
 def legend_width(labels: Sequence[str]) -> float:

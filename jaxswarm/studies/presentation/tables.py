@@ -2,27 +2,20 @@
 
 import html
 import re
-from dataclasses import dataclass, field
+import textwrap
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from rich import box
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from jaxswarm.studies.presentation import latex
+
 _INDENT = "  "
 _LATEX_ROWS = 48
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*-"}  # Not arguments of \\, and no dash ligatures.
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
+_LATEX_WIDTH = 92  # Characters of the smallest type in a line of the narrowest usual page.
+_LONGEST_NAME = 30  # A longer one is set on several lines.
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,8 +26,12 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     names: int
-    bold: set[int] = field(default_factory=set)  # Rows. Their last name and first number stand out.
+    bold: set[tuple[int, int]] = field(default_factory=set)  # Rows and columns.
     grouped: bool = False  # Whether the first column names groups of rows, and is blank inside each.
+    footer: int = 0  # The rows of totals at the end.
+
+    def with_notes(self, notes: list[str]) -> "Table":
+        return replace(self, caption=" ".join([self.caption, *notes]))
 
     def stacked(self) -> "Table":
         """With each group's name on a row of its own, which fits a page or a terminal."""
@@ -42,16 +39,12 @@ class Table:
         bold = set()
         for i, (group, name, *numbers) in enumerate(self.rows):
             rows += [[group] + [""] * len(numbers)] if group else []
-            bold |= {len(rows)} if i in self.bold else set()
+            bold |= {(len(rows), j) for j in range(len(self.header) - 1) if self.is_bold(i, j + 1)}
             rows.append([_INDENT + name, *numbers])
         return Table(self.caption, self.header[1:], rows, self.names - 1, bold)
 
     def is_bold(self, row: int, column: int) -> bool:
-        return row in self.bold and column in (self.names - 1, self.names)
-
-    @property
-    def _full_caption(self) -> str:
-        return self.caption + (" Bold: never beaten." if self.bold else "")
+        return (row, column) in self.bold
 
     def to_rich(self) -> RichTable:
         if self.grouped:
@@ -67,24 +60,40 @@ class Table:
     def to_markdown(self) -> str:
         rule = [":--" if column < self.names else "--:" for column in range(len(self.header))]
         rows = [[self._markdown_cell(i, j) for j in range(len(row))] for i, row in enumerate(self.rows)]
-        lines = ["| " + " | ".join(cells) + " |" for cells in [self.header, rule, *rows]]
-        return "\n".join([*lines, "", _markdown_text(self._full_caption), ""])
+        lines = ["| " + " | ".join(cells) + " |" for cells in [list(map(_markdown_text, self.header)), rule, *rows]]
+        return "\n".join([*lines, "", _markdown_text(self.caption), ""])
 
     def to_latex(self) -> str:
         """A table for the booktabs package. One that would not fit a page goes on in further tables."""
         if self.grouped:
             return self.stacked().to_latex()
         starts = range(0, max(len(self.rows), 1), _LATEX_ROWS)
-        return "\n".join(self._latex_page(range(len(self.rows))[start : start + _LATEX_ROWS]) for start in starts)
+        pages = [(range(len(self.rows))[at : at + _LATEX_ROWS], each) for each in self._column_sets() for at in starts]
+        return "\n".join(self._latex_page(*page, first=not number) for number, page in enumerate(pages))
 
-    def _latex_page(self, shown: range) -> str:
-        columns = "l" * self.names + "r" * (len(self.header) - self.names)
-        rows = [[self._latex_cell(i, j) for j in range(len(self.header))] for i in shown]
-        header, *body = (" & ".join(cells) + r" \\" for cells in [[_latex_text(t) for t in self.header], *rows])
-        caption = "Continued." if shown.start else _latex_text(self._full_caption)
-        size = r"\scriptsize" if len(self.header) > 5 else r"\small"
+    def _column_sets(self) -> list[list[int]]:
+        """As many columns as fit across a page, each time after the names."""
+        widths = [min(max(map(len, cells)), _LONGEST_NAME) + 1 for cells in zip(self.header, *self.rows, strict=True)]
+        sets = [list(range(self.names))]
+        for column in range(self.names, len(widths)):
+            if len(sets[-1]) > self.names and sum(widths[each] for each in [*sets[-1], column]) > _LATEX_WIDTH:
+                sets.append(list(range(self.names)))
+            sets[-1].append(column)
+        return sets
+
+    def _latex_page(self, shown: range, columns: list[int], first: bool) -> str:
+        kinds = "".join("l" if column < self.names or self.footer else "r" for column in columns)
+        header = " & ".join(_latex_name(self.header[column]) for column in columns) + r" \\"
+        body = [
+            "\\midrule\n" * (i == len(self.rows) - self.footer)
+            + " & ".join(self._latex_cell(i, j) for j in columns)
+            + r" \\"
+            for i in shown
+        ]
+        caption = latex.text(self.caption) if first else "Continued."
+        size = r"\scriptsize" if max(map(len, [" ".join(row) for row in [self.header, *self.rows]])) > 55 else r"\small"
         opening = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\smallskip\centering{size}\tabcolsep=3pt"]
-        tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        tabular = [rf"\begin{{tabular}}{{{kinds}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
 
     def to_html(self) -> str:
@@ -92,7 +101,7 @@ class Table:
         header = "".join(self._html_cell("th", title, j) for j, title in enumerate(self.header))
         rows = (self._html_row(i) for i in range(len(self.rows)))
         opening = f'<table class="tex2jax_ignore mathjax_ignore">\n<thead><tr>{header}</tr></thead>\n<tbody>'
-        caption = f'<p style="max-width:48rem"><small>{html.escape(self._full_caption)}</small></p>'
+        caption = f'<p style="max-width:48rem"><small>{html.escape(self.caption)}</small></p>'
         return "\n".join([opening, *rows, "</tbody></table>", caption])
 
     def _repr_html_(self) -> str:
@@ -113,8 +122,8 @@ class Table:
 
     def _latex_cell(self, row: int, column: int) -> str:
         cell = self.rows[row][column]
-        text = _latex_text(cell) if column < self.names else _latex_numbers(cell)
-        text = r"\quad " + text.lstrip() if text.startswith(_INDENT) else text
+        text = _latex_name(cell.removeprefix(_INDENT)) if column < self.names else latex.numbers(cell)
+        text = r"\quad " + text if cell.startswith(_INDENT) else text
         return rf"{{\bfseries\boldmath {text}}}" if self.is_bold(row, column) else text
 
     def _html_cell(self, tag: str, cell: str, column: int, bold: bool = False) -> str:
@@ -126,13 +135,11 @@ def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(text, quote=False))
 
 
-def _latex_text(text: str) -> str:
-    return re.sub(r"(?<!\})\{-\}(?!\{)", "-", text.translate(_LATEX))
-
-
-def _latex_numbers(cell: str) -> str:
-    powers = re.sub(r"e([+-]?\d+)", lambda match: rf"{{\times}}10^{{{int(match[1])}}}", re.sub(r",(?=\d)", "{,}", cell))
-    return "$" + powers.replace("inf", r"\infty").replace("%", r"\%").replace(" ", r"\ ") + "$" if cell else ""
+def _latex_name(name: str) -> str:
+    if len(name) <= _LONGEST_NAME:
+        return latex.text(name)
+    lines = map(latex.text, textwrap.wrap(name, _LONGEST_NAME))
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\{}".join(lines) + r"\end{tabular}"
 
 
 def to_csv(frame: pd.DataFrame) -> str:

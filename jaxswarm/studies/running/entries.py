@@ -13,9 +13,9 @@ from jaxswarm.core.pytree import suggest, whole_number
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.running.outside import ADAPTERS, Outside
+from jaxswarm.studies.storing.manifest import check_name
 
 MAX_METHODS = 1_000  # Tests of all pairs grow with the square of this.
-MAX_NAME = 200
 
 
 class Entries(NamedTuple):
@@ -60,7 +60,7 @@ def _labelled(methods: Any) -> dict[str, Any]:
         labels = [_label(method) for method in given]
     whole_number("The number of methods", len(given), 1, MAX_METHODS)
     for label in labels:
-        _check_name("A method's label", label)
+        check_name("A method's label", label)
     _check_unique(labels, "Name the methods yourself with a dict, such as {'first': a, 'second': b}")
     return dict(zip(labels, given, strict=True))
 
@@ -116,7 +116,7 @@ def _keyed(problems: Any) -> dict[tuple[str, int, int], Problem]:
 def _check_problem(problem: Any) -> None:
     if not isinstance(problem, Problem):
         raise TypeError(f"A problem is a benchmark's name or a js.Problem(name, fun, space), got {problem!r}.")
-    _check_name("A problem's name", problem.name)
+    check_name("A problem's name", problem.name)
     whole_number(f"{problem.name}'s instance", problem.instance, 0)
     if problem.trials is not None:
         whole_number(f"{problem.name}'s trials", problem.trials)
@@ -131,11 +131,6 @@ def _check_problem(problem: Any) -> None:
 
 def _is_finite(number: Any) -> bool:
     return hasattr(number, "__float__") and math.isfinite(number)
-
-
-def _check_name(what: str, name: Any) -> None:
-    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > MAX_NAME:
-        raise ValueError(f"{what} must be one line of text, of 1 to {MAX_NAME} characters, got {name!r}.")
 
 
 def _check_unique(names: list[Any], advice: str) -> None:

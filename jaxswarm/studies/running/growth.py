@@ -56,7 +56,9 @@ def settle(asked: Store, trials: int) -> None:
             raise ValueError(f"Another process has replaced {lost[0]} in {asked.folder} while this one ran it.")
         done = {records[place].key: place for place in places if complete and records[place].state == "pending"}
         return [
-            replace(record, state="current" if done[record.key] == place else "retired") if record.key in done else record
+            replace(record, state="current" if done[record.key] == place else "retired")
+            if record.key in done
+            else record
             for place, record in enumerate(records)
         ]
 

@@ -3,7 +3,11 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 import jaxswarm
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.core.protocol import Method
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.running.entries import Entries, gather
@@ -11,8 +15,11 @@ from jaxswarm.studies.running.outside import ADAPTERS
 from jaxswarm.studies.running.recognition import method_changes, problem_changes, revision_change
 from jaxswarm.studies.running.records import method_record, problem_record, subject_of
 from jaxswarm.studies.running.trials import Pairing
+from jaxswarm.studies.storing.contents import IMPORTED
 from jaxswarm.studies.storing.manifest import Manifest, MethodRecord, ProblemRecord
 from jaxswarm.studies.storing.store import Cell, Part, as_run
+
+NOT_OURS = ("Outside", IMPORTED)  # As the class in a method's settings.
 
 
 def replay(
@@ -28,6 +35,27 @@ def replay(
     cell, part = _locate(manifest, parts, row)
     pairing, trial = pairing_of(manifest, cell, part, known, method, problem), int(row["trial"])
     return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
+
+
+def diversities(
+    manifest: Manifest, parts: dict[Cell, list[Part]], known: Entries, problem: int, trials: int
+) -> dict[str, tuple[np.ndarray, np.ndarray] | None]:
+    """For each method on one problem, counts and the median diversity at them. None where there is none to be had."""
+    found: dict[str, tuple[np.ndarray, np.ndarray] | None] = {}
+    for place, record in enumerate(manifest.methods):
+        found[record.label], stored = None, parts[place, problem]
+        if stored and record.settings["class"] not in (*NOT_OURS, "auto"):
+            pairing = pairing_of(manifest, (place, problem), stored[0], known)
+            if _has_diversity(pairing.method):
+                numbers = range(min(trials, stored[-1].trials.stop))
+                result = pairing.solve(numbers, tile=stored[0].notes()["tile"], diagnostics=["diversity"])
+                found[record.label] = result.history_nfev, np.median(result.diagnostics["diversity"], axis=0)
+    return found
+
+
+def _has_diversity(method: Any) -> bool:
+    kind = type(resolve_method(method))
+    return any(getattr(kind, name, None) not in (None, getattr(Method, name)) for name in ("population", "diagnostics"))
 
 
 def pairing_of(
@@ -81,6 +109,8 @@ def _check_unchanged(ours: MethodRecord, pairing: Pairing, part: Part) -> None:
 def _stored_method(record: MethodRecord) -> Any:
     settings = dict(record.settings)
     if settings["class"] != "Outside":
+        if record.identity.reach.code:
+            raise _not_stored("method", record.label)
         return record.name or _rebuilt(settings, record.label)
     if record.name not in ADAPTERS:
         raise _not_stored("method", record.label)

@@ -16,7 +16,7 @@ from jaxswarm.api.plan import resolve_method
 from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Request, Setup
 from jaxswarm.engine.compiled import CompiledDriver
-from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.ledger import Status, sample_counts
 from jaxswarm.engine.programs import precision
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.problem import Problem
@@ -25,6 +25,7 @@ from jaxswarm.problems.space import Space
 from jaxswarm.studies.running import outside
 from jaxswarm.studies.running.entries import Entries
 from jaxswarm.studies.running.scoring import on_host
+from jaxswarm.studies.statistics import cec
 from jaxswarm.studies.statistics.curves import CURVE_TRIALS
 from jaxswarm.studies.storing.manifest import TARGETS, Manifest, ProblemRecord, Settings
 from jaxswarm.studies.storing.store import Cell
@@ -32,6 +33,7 @@ from jaxswarm.studies.storing.store import Cell
 Write = Callable[[Cell, range, pa.Table, dict[str, Any]], None]
 
 _LONGEST_NOTE = 300
+_MORE_SAMPLES = 110  # Besides those that a competition asks for.
 _ENDED = (Status.TARGET, Status.PATIENCE, Status.CONVERGED)
 
 
@@ -140,7 +142,10 @@ class Pairing:
 
     def _arguments(self, trials: range) -> dict[str, Any]:
         settings = self.settings
-        rules = {} if self.record.gradients else {"polish": None}
+        rules: dict[str, Any] = {} if self.record.gradients else {"polish": None}
+        if found := cec.member(self.record.name):
+            checkpoints = cec.checkpoints(found[0], self.record.dim, self.record.max_evals)
+            rules["history"] = np.r_[checkpoints, sample_counts(checkpoints[0], self.record.max_evals, _MORE_SAMPLES)]
         return (
             settings.options
             | rules

@@ -9,12 +9,25 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from jaxswarm.core.pytree import suggest
+
 PROBLEM = ["function", "dim"]
 CONFIDENCE = 0.95
 _MOST_EXACT = 8  # SciPy's test is exact for a sample this small, unless there are ties.
 # The relative difference that rounding can make in an objective's value.
 ROUNDING = {"float64": 2.0**-43, "float32": 2.0**-20}
 _RESIDUE_BITS = 10
+CORRECTIONS = {
+    "holm": "Holm's correction over all tests",
+    "holm-per-pair": "Holm's correction over the problems of each pair",
+    "bonferroni": "Bonferroni's correction over all tests",
+    "fdr": "Benjamini and Hochberg's false discovery rate",
+    "none": "no correction for multiple tests",
+}
+_SUMMARY_COLUMNS = [
+    *("method", *PROBLEM, "trials", "nfev", "median", "q1", "q3", "best", "worst", "median_low", "median_high"),
+    *("failed", "success_rate", "success_low", "success_high", "ert", "mean", "std"),
+]
 _TEST_COLUMNS = [*PROBLEM, "method", "other", "effect", "p"]
 
 
@@ -49,6 +62,8 @@ def rate_interval(successes: int, trials: int) -> tuple[float, float]:
 def expected_running_time(solved_at: np.ndarray, nfev: np.ndarray) -> float:
     """Evaluations per success, if unsuccessful trials are restarted. `solved_at` is 0 for those."""
     successes = np.count_nonzero(solved_at)
+    if (solved_at < 0).any() or not nfev.all():  # Imported runs need not say when, or of how many.
+        return np.nan
     return float(np.where(solved_at > 0, solved_at, nfev).sum() / successes) if successes else np.inf
 
 
@@ -77,7 +92,26 @@ def rank_tests(first: np.ndarray, others: list[np.ndarray]) -> list[tuple[float,
 def summarise(frame: pd.DataFrame) -> pd.DataFrame:
     """One row for each method on each problem."""
     groups = frame.groupby(["method", *PROBLEM], sort=False)
-    return pd.DataFrame([dict(zip(["method", *PROBLEM], key, strict=True)) | _describe(rows) for key, rows in groups])
+    rows = [dict(zip(["method", *PROBLEM], key, strict=True)) | _describe(rows) for key, rows in groups]
+    return pd.DataFrame(rows, columns=_SUMMARY_COLUMNS)
+
+
+def describe(frame: pd.DataFrame, floor: float, dtype: str) -> pd.DataFrame:
+    """The figures that papers give, of errors that have been made to tie."""
+    rows = [
+        (*problem, method, len(errors), *quantiles(errors, [0, 1, 0.5]), *_moments(errors))
+        for problem, own in frame.groupby(PROBLEM, sort=False)
+        for method, errors in _samples(own, floor, dtype).items()
+    ]
+    return pd.DataFrame(rows, columns=[*PROBLEM, "method", "trials", "best", "worst", "median", "mean", "std"])
+
+
+def _moments(errors: np.ndarray) -> tuple[float, float]:
+    """Measured from the least, so that equal errors have exactly that mean and no deviation."""
+    if np.isinf(errors).any():
+        return np.inf, np.nan
+    above = np.sort(errors) - errors.min()
+    return errors.min() + above.mean(), above.std(ddof=1) if len(errors) > 1 else np.nan
 
 
 def _describe(rows: pd.DataFrame) -> dict[str, Any]:
@@ -85,7 +119,12 @@ def _describe(rows: pd.DataFrame) -> dict[str, Any]:
     row: dict[str, Any] = {"trials": len(rows), "nfev": int(rows["nfev"].max())}
     row |= dict(zip(["median", "q1", "q3", "best", "worst"], quantiles(errors, [0.5, 0.25, 0.75, 0, 1]), strict=True))
     row |= dict(zip(["median_low", "median_high"], median_interval(errors), strict=True))
-    return row | {"failed": int(np.isinf(errors).sum())} | _successes(rows)
+    return (
+        row
+        | {"failed": int(np.isinf(errors).sum())}
+        | _successes(rows)
+        | dict(zip(["mean", "std"], _moments(errors), strict=True))
+    )
 
 
 def _successes(rows: pd.DataFrame) -> dict[str, float]:
@@ -145,10 +184,28 @@ def pairwise_tests(
             others = names[place + 1 :] if baseline is None else [name for name in names if name == baseline != method]
             results = rank_tests(samples[method], [samples[other] for other in others]) if others else []
             found += [(*problem, method, other, *result) for other, result in zip(others, results, strict=True)]
-    tests = pd.DataFrame(found, columns=_TEST_COLUMNS)
-    tests["p_holm"] = holm(tests["p"].to_numpy(float))
-    tests["outcome"] = np.where(tests["p_holm"] >= alpha, "tie", np.where(tests["effect"] > 0.5, "win", "loss"))
-    return tests
+    return corrected(pd.DataFrame(found, columns=_TEST_COLUMNS), "holm", alpha)
+
+
+def corrected(tests: pd.DataFrame, correction: str, alpha: float) -> pd.DataFrame:
+    """Add `p_adjusted` and the outcomes that follow from it. `p_holm` is Holm's over all rows, whatever is chosen."""
+    if correction not in CORRECTIONS:
+        raise ValueError(f"There is no correction {correction!r}. {suggest(correction, CORRECTIONS)}")
+    tests = tests[_TEST_COLUMNS].reset_index(drop=True)
+    p = tests["p"].to_numpy(float)
+    adjust = {
+        "holm": lambda: holm(p),
+        "holm-per-pair": lambda: tests.groupby(["method", "other"])["p"].transform(lambda own: holm(own.to_numpy())),
+        "bonferroni": lambda: np.minimum(p * len(p), 1),
+        "fdr": lambda: stats.false_discovery_control(p),
+        "none": lambda: p,
+    }
+    adjusted = adjust[correction]() if len(p) else p
+    return tests.assign(p_holm=holm(p), outcome=outcomes(adjusted, alpha, tests["effect"] > 0.5), p_adjusted=adjusted)
+
+
+def outcomes(p: Any, alpha: float, leads: Any) -> np.ndarray:
+    return np.where(p >= alpha, "tie", np.where(leads, "win", "loss"))
 
 
 def tally(tests: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -158,21 +215,3 @@ def tally(tests: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     both = pd.concat([tests, mirrored], ignore_index=True)
     counts = {name: both["outcome"] == one for name, one in [("wins", "win"), ("ties", "tie"), ("losses", "loss")]}
     return both[by].assign(**counts).groupby(by, sort=False).sum().reset_index()
-
-
-def friedman_ranks(frame: pd.DataFrame, floor: float, dtype: str = "float64") -> pd.DataFrame:
-    """Rank the methods' medians on each problem that all of them have run, and average the ranks."""
-    medians = [
-        {method: quantiles(sample, 0.5).item() for method, sample in _samples(rows, floor, dtype).items()}
-        for _, rows in frame.groupby(PROBLEM, sort=False)
-    ]
-    ranks = pd.DataFrame(medians).dropna().rank(axis="columns")
-    table = pd.DataFrame({"method": ranks.columns, "mean_rank": ranks.mean().to_numpy()})
-    return table.assign(friedman_p=_friedman_p(ranks.to_numpy())).sort_values("mean_rank", kind="stable")
-
-
-def _friedman_p(ranks: np.ndarray) -> float:
-    problems, methods = ranks.shape
-    if problems < 2 or methods < 3:
-        return np.nan
-    return 1.0 if np.all(ranks == ranks[0, 0]) else float(stats.friedmanchisquare(*ranks.T).pvalue)

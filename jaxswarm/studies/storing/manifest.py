@@ -21,6 +21,7 @@ from jaxswarm.problems.identity import Identity
 
 FORMAT = "jaxswarm-study"
 FORMAT_VERSION = 2
+MAX_NAME = 200
 # COCO's 51 targets for the error, from 1e2 down to 1e-8.
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
 
@@ -162,6 +163,11 @@ def current(records: Sequence[MethodRecord] | Sequence[ProblemRecord]) -> dict[A
     """The place of each current record, by its key. One that was redone keeps its position in the order."""
     places = {record.key: place for place, record in enumerate(records) if record.state == "current"}
     return {record.key: places[record.key] for record in records if record.key in places}
+
+
+def check_name(what: str, name: Any) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable() or len(name) > MAX_NAME:
+        raise ValueError(f"{what} must be one line of text, of 1 to {MAX_NAME} characters, got {name!r}.")
 
 
 def problem_title(function: str, dim: int) -> str:

@@ -53,7 +53,9 @@ def _joint_manifest(studies: Sequence[Contents]) -> Manifest:
     for name in _SHARED_SETTINGS:
         values = [asdict(manifest.settings)[name] for manifest in own]
         if others := [value for value in values if value != values[0]]:
-            raise ValueError(f"The studies cannot be merged: {name} is {values[0]!r} in one and {others[0]!r} in another.")
+            raise ValueError(
+                f"The studies cannot be merged: {name} is {values[0]!r} in one and {others[0]!r} in another."
+            )
     methods: dict[Any, MethodRecord] = {}
     problems: dict[Any, ProblemRecord] = {}
     for manifest in manifests:

@@ -1,61 +1,22 @@
-"""The half of `Study` that reads its parts: the frame of trials, curves, and the plots of both."""
+"""A study's figures. Matplotlib is imported only when one is drawn."""
 
-from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from pandas.api.types import is_numeric_dtype
 
-from jaxswarm.studies.presentation.layouts import problem_title
-from jaxswarm.studies.statistics import curves
+from jaxswarm.studies.presentation.tabulation import Tabulation
+from jaxswarm.studies.statistics import across, curves
+from jaxswarm.studies.statistics.analysis import ALPHA
 from jaxswarm.studies.statistics.statistics import quantiles
-from jaxswarm.studies.storing.manifest import Manifest
-from jaxswarm.studies.storing.store import Cell, Part
-
-COLUMNS = [
-    *("method", "function", "dim", "instance", "trial", "seed"),
-    *("fun", "optimum", "error", "violation", "nfev", "n_failed", "solved_at", "status"),
-]
+from jaxswarm.studies.storing.manifest import problem_title
 
 
-class Views:
-    """Every plot takes `function` and `dim` to choose problems, and `ax`: one Axes, or one for each problem.
+class Views(Tabulation):
+    """Most plots take `function` and `dim` to choose problems, and `ax`: one Axes, or one for each problem.
 
-    It returns the Axes that it drew on, or an array of them for several problems.
+    They return the Axes that they drew on, or an array of them for several problems.
     """
-
-    def __init__(self, manifest: Manifest, parts: dict[Cell, list[Part]]) -> None:
-        self.manifest, self._parts = manifest, parts
-
-    @property
-    def methods(self) -> list[str]:
-        """The labels of the methods."""
-        return [method.label for method in self.manifest.methods]
-
-    @property
-    def problems(self) -> list[tuple[str, int]]:
-        """Each (function, dim)."""
-        return list(dict.fromkeys((problem.name, problem.dim) for problem in self.manifest.problems))
-
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        pieces = [part.read(COLUMNS) for parts in self._parts.values() for part in parts]
-        if not pieces:
-            raise ValueError("This study has no finished trials yet. Run the same command again to resume it.")
-        return pa.concat_tables(pieces).to_pandas()
-
-    def convergence(
-        self, function: str | None = None, dim: int | None = None, *, band: tuple[float, float] = (0.25, 0.75)
-    ) -> pd.DataFrame:
-        """The median of the best error so far, and the quantiles `band`, at a sample of evaluation counts."""
-        pieces = [
-            curve.assign(method=method, function=name, dim=size)
-            for name, size in self._choose(function, dim)
-            for method, curve in self._curves(name, size, band).items()
-        ]
-        return pd.concat(pieces, ignore_index=True)[["method", "function", "dim", "nfev", "low", "median", "high"]]
 
     def plot_convergence(
         self,
@@ -65,16 +26,50 @@ class Views:
         ax: Any = None,
         band: tuple[float, float] = (0.25, 0.75),
         floor: float | None = None,
+        by: str = "median",
     ) -> Any:
-        """The median error against evaluations, in a band between two quantiles, drawn down to `floor`."""
+        """The median or "mean" error against evaluations, in a band between two quantiles, drawn down to `floor`."""
         from jaxswarm.studies.presentation import plots, style
 
-        chosen, span = self._choose(function, dim), f"{100 * band[0]:g}–{100 * band[1]:g}%"
+        chosen, span, by = self._choose(function, dim), f"{100 * band[0]:g}–{100 * band[1]:g}%", self._centre(by)
         axes = style.panels(len(chosen), ax, margin=style.legend_width(self.methods))
         for panel, key in zip(axes, chosen, strict=True):
-            plots.convergence(panel, self._curves(*key, band), problem_title(*key), self._floor(*key, floor), span)
-        style.legend(axes, self.methods)
+            plots.convergence(panel, self._curves(*key, band), problem_title(*key), self._floor(*key, floor), by, span)
+        style.legend(axes, self.methods, self._own)
         return style.one_or_all(axes)
+
+    def plot_convergence_grid(self, dim: int | None = None, *, by: str = "median", figure: Any = None) -> Any:
+        """Every problem's curves in small panels, for a figure of a page's width. Returns the figure."""
+        from jaxswarm.studies.presentation import paper_plots, plots
+
+        chosen, by = self._choose(None, dim), self._centre(by)
+        if figure is None:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(figsize=paper_plots.grid_size(len(chosen)), layout="constrained")
+        several = len({size for _, size in chosen}) > 1
+        for place, key in enumerate(chosen, 1):
+            panel = figure.add_subplot(*paper_plots.grid_shape(len(chosen)), place)
+            plots.convergence(panel, self._curves(*key, (0.5, 0.5)), "", self._floor(*key), by, "")
+            paper_plots.shrink(panel, problem_title(*key) if several else key[0])
+        quantity = "error" if all(self._has_optimum(*key) for key in chosen) else "error or value"
+        paper_plots.caption_grid(figure, self.methods, self._own, f"best {quantity} ({by})")
+        return figure
+
+    def plot_critical_difference(self, *, by: str | None = None, alpha: float = ALPHA, ax: Any = None) -> Any:
+        """Demšar's diagram of the mean ranks. A bar joins methods that Nemenyi's test does not tell apart."""
+        from jaxswarm.studies.presentation import paper_plots, style
+
+        self._check(None, alpha)
+        scores = self._shared_scores(by)
+        ranks = across.friedman(scores).set_index("method")
+        ranks.index = [name + "†" * (name in set(self.printed["method"])) for name in ranks.index]
+        note = f"Nemenyi, {100 * alpha:g}%, {self._centre(by)}s of {len(scores)} problems"
+        note += "; the budgets differ" * bool(self.unequal_budgets)
+        (panel,) = style.panels(1, ax, size=paper_plots.diagram_size(len(ranks)))
+        return paper_plots.critical_difference(
+            panel, ranks["mean_rank"], across.critical_difference(scores, alpha), note
+        )
 
     def plot_distribution(
         self, function: str | None = None, dim: int | None = None, *, ax: Any = None, floor: float | None = None
@@ -95,14 +90,14 @@ class Views:
         chosen = [key for key in self._choose(function, dim) if self._floor(*key) is not None]
         if not chosen:
             raise ValueError("Targets are measured from the optimum, and none is known. Give each Problem its optimum.")
-        longest = max(p.max_evals / p.dim for p in self.manifest.problems if (p.name, p.dim) in chosen)
+        longest = max(max([1, *self.budgets.get(key, {}).values()]) / key[1] for key in chosen)
         shares = {
             method: curves.runtime_ecdf([(p, key[1]) for key in chosen for p in self._parts_of(method, *key)], longest)
             for method in self.methods
         }
         title = problem_title(*chosen[0]) if len(chosen) == 1 else f"{len(chosen)} problems"
         axes = style.panels(1, ax, margin=style.legend_width(self.methods))
-        style.legend(axes, self.methods)
+        style.legend(axes, self.methods, self._own)
         return plots.runtime_ecdf(axes[0], shares, title)
 
     def plot_sweep(
@@ -134,34 +129,14 @@ class Views:
         return places
 
     @property
-    def _tie_floor(self) -> float:
-        """Trials that were stopped at the target differ under it only by chance."""
-        return max(self.manifest.settings.floor, self.manifest.settings.threshold)
+    def _own(self) -> list[bool]:
+        """For each method, whether it was run here, and so has curves."""
+        return [not method.imported for method in self.manifest.methods]
 
     def _floor(self, function: str, dim: int, given: float | None = None) -> float | None:
-        if any(p.optimum is None for p in self.manifest.problems if (p.name, p.dim) == (function, dim)):
+        if not self._has_optimum(function, dim):
             return None
         return self._tie_floor if given is None else given
-
-    def _choose(self, function: str | None, dim: int | None) -> list[tuple[str, int]]:
-        if function is not None and not isinstance(function, str):
-            raise TypeError(f"function must be a name, got {type(function).__name__}. Pass axes as ax=.")
-        chosen = [(name, size) for name, size in self.problems if function in (None, name) and dim in (None, size)]
-        if not chosen:
-            raise ValueError(f"No problem has function={function!r} and dim={dim!r}. Choose from {self.problems}.")
-        return chosen
-
-    def _parts_of(self, method: str, function: str, dim: int) -> Iterator[Part]:
-        for index, problem in enumerate(self.manifest.problems):
-            if (problem.name, problem.dim) == (function, dim):
-                yield from self._parts[self.methods.index(method), index]
-
-    def _curves(self, function: str, dim: int, band: tuple[float, float]) -> dict[str, pd.DataFrame]:
-        if not 0 <= band[0] <= band[1] <= 1:
-            raise ValueError(f"band must be two quantiles in order, such as (0.1, 0.9), got {band!r}.")
-        return {
-            method: curves.convergence(list(self._parts_of(method, function, dim)), band) for method in self.methods
-        }
 
     def _errors(self, function: str, dim: int) -> dict[str, Any]:
         rows = self.frame.loc[(self.frame["function"] == function) & (self.frame["dim"] == dim), ["method", "error"]]

@@ -1,0 +1,73 @@
+"""The parts of PSO that a variant can replace with a function, and what such a function is shown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import take_along
+from jaxswarm.core.random import Random
+from jaxswarm.core.scores import Scores
+from jaxswarm.methods.flight import Swarm
+
+
+@dataclass(frozen=True)
+class Flock:
+    """A swarm as a variant's function sees it.
+
+    Attributes:
+        position: (particles, dimensions), as are `velocity` and `best`, the personal bests.
+        scores: Those of the personal bests.
+        leader: The best point so far.
+        idle: For each particle, the iterations since its personal best improved.
+        progress: The share of the budget that is spent.
+        random: Fresh in every iteration. Give each draw its own name.
+    """
+
+    position: Array
+    velocity: Array
+    best: Array
+    scores: Scores
+    leader: Array
+    idle: Array
+    progress: Array
+    box: Box
+    random: Random
+
+    def holding(self, swarm: Swarm) -> "Flock":
+        return replace(self, position=swarm.position.T, velocity=swarm.velocity.T)
+
+
+def guides_from(guide: Callable[[Flock], Any], flock: Flock) -> Array:
+    """As columns."""
+    points = jnp.asarray(guide(flock), flock.position.dtype)
+    if points.shape not in (flock.position.shape, flock.leader.shape):
+        raise ValueError(
+            f"guide must return one point, shape {flock.leader.shape}, or one for each particle, shape "
+            f"{flock.position.shape}, but it returned {points.shape}."
+        )
+    return jnp.atleast_2d(points).T
+
+
+def best_neighbours(topology: Callable[[Flock], Any], flock: Flock) -> Array:
+    """For each particle, the index of the best of those that it listens to. Indices wrap around."""
+    links, count = jnp.asarray(topology(flock)), len(flock.position)
+    if links.ndim != 2 or len(links) != count or links.dtype.kind not in "iu" or not links.size:
+        raise ValueError(
+            f"topology must return the indices of each particle's neighbours, as whole numbers of shape ({count}, k), "
+            f"but it returned {links.dtype} of shape {links.shape}."
+        )
+    links = (links % count).astype(jnp.int32)
+    return take_along(links, flock.scores.take(links).argbest()[:, None])[:, 0]
+
+
+def moved_by(name: str, rule: Callable[[Flock], Any], flock: Flock, swarm: Swarm) -> Swarm:
+    """Apply a rule that returns positions and velocities. What it leaves outside the box is clipped."""
+    found = rule(flock.holding(swarm))
+    if not isinstance(found, tuple | list) or [jnp.shape(each) for each in found] != [flock.position.shape] * 2:
+        raise ValueError(f"{name} must return (position, velocity), each of shape {flock.position.shape}.")
+    position, velocity = (jnp.asarray(each, swarm.position.dtype).T for each in found)
+    return replace(swarm, position=flock.box.columns.clip(position), velocity=velocity)
