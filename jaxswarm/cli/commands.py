@@ -77,7 +77,7 @@ def report(
 def _checked_table(given: Choice, methods: list[str] | None = None) -> Choice:
     """Before anything runs. A baseline asks for the paper's table, unless another is named."""
     name = given.get("table", "mean_std" if "baseline" in given else "summary").strip().lower().replace("-", "_")
-    choices = {"table": (name, TABLES), "correction": (given.get("correction"), CORRECTIONS)}
+    choices: Choice = {"table": (name, TABLES), "correction": (given.get("correction"), CORRECTIONS)}
     for flag, (value, known) in (choices | {"baseline": (given.get("baseline"), methods)}).items():
         if value is not None and known is not None and value not in known:
             raise ValueError(f"There is no {flag} {value!r}. {suggest(value, known)}")

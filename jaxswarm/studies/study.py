@@ -61,7 +61,7 @@ class Study(Views):
 
         Args:
             frame: A frame or the path of a CSV file, with the columns method, function and dim. A row is one run, with
-                its error, or a paper's figures, with mean, std and trials. max_evals, instance and solved_at are optional.
+                its error, or a paper's figures, with mean, std and trials. max_evals is optional.
             suite: Reads the functions 5 and F5 as this suite's, and takes a CEC competition's budgets.
             max_evals: The budget of the rows that state none.
             floor: As for `compare`.
@@ -77,7 +77,10 @@ class Study(Views):
         given, scratch = list(studies), _new_scratch()
         if not given or not all(isinstance(study, Study) for study in given):
             raise TypeError("merge takes a list of studies. Open a folder with Study.load, or a table with from_frame.")
-        entries = Entries(*({k: v for study in given for k, v in study._entries[at].items()} for at in (0, 1)))
+        entries = Entries({}, {})
+        for study in given:
+            entries.methods.update(study._entries.methods)
+            entries.problems.update(study._entries.problems)
         return cls(write_together(given, scratch.name), entries=entries, scratch=scratch)._comparable(unequal_budgets)
 
     def _comparable(self, unequal_budgets: bool) -> "Study":

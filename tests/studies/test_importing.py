@@ -69,6 +69,14 @@ def test_our_own_trials_come_back_with_the_same_statistics(small, tmp_path):
     assert again.summary()["success_rate"].tolist() == study.summary()["success_rate"].tolist()
 
 
+def test_runs_that_were_printed_with_few_digits_tie_with_exact_ones():
+    def outcome(printed):
+        runs = {"method": ["exact"] * 20 + ["printed"] * 20, "error": [100 * np.pi] * 20 + [printed] * 20}
+        return js.Study.from_frame(runs | {"function": "f", "dim": 2}).tests()["outcome"].item()
+
+    assert [outcome(each) for each in (314.159, 314.2, 314.158, 314.161)] == ["tie", "tie", "loss", "win"]
+
+
 def test_a_suite_gives_names_and_budgets():
     runs = {"method": "A", "function": ["F5", "5", "cec2017-f30"], "dim": 10, "error": 1.0}
     study = js.Study.from_frame(runs, suite="CEC 2017")

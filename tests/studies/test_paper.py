@@ -1,6 +1,7 @@
 """The statistics, tables and figures of a paper, against SciPy, worked examples and plain loops."""
 
 import itertools
+import re
 import shutil
 import subprocess
 
@@ -160,4 +161,4 @@ def test_every_table_compiles_and_fits_the_page(tmp_path):
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL
     )
     assert run.returncode == 0, run.stdout[-2000:]
-    assert b"Overfull" not in run.stdout and b"too large" not in run.stdout
+    assert not re.search(rb"Overfull|too large", (tmp_path / "paper.log").read_bytes())

@@ -32,9 +32,14 @@ def text(plain: str) -> str:
     return re.sub(r"[^\x00-\x7f]", lambda found: _letter(found[0]), escaped)
 
 
+def length(plain: str) -> int:
+    """About how many digits it is as wide as. A letter may be shown by its code point."""
+    return len(plain) + 10 * text(plain).count(r"\ifdefined")
+
+
 def _letter(letter: str) -> str:
     """pdfLaTeX stops at a letter that its fonts lack, so it gets the code point. The Unicode engines get the letter."""
-    base, *marks = unicodedata.normalize("NFD", letter)
+    base, *marks = list(unicodedata.normalize("NFD", letter))
     if letter in _PLAIN_LETTERS or (
         base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS and ord(letter) < 0x180
     ):

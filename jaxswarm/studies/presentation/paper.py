@@ -17,7 +17,7 @@ PRINTED = "†: printed figures, not runs."
 def mean_std_table(cells: pd.DataFrame, methods: list[str], baseline: str | None, caption: str) -> Table:
     """Functions by methods, with the baseline first."""
     methods = sorted((name for name in methods if name in set(cells["method"])), key=lambda name: name != baseline)
-    digits, rows, bold = _digits(cells), [], set()
+    digits, rows, bold = _digits(cells), list[list[str]](), set()
     for title, (_, own) in zip(_titles(cells), cells.groupby(PROBLEM, sort=False), strict=True):
         found = {cell["method"]: cell for cell in own.to_dict("records")}
         bold |= {(len(rows), 1 + at) for at, name in enumerate(methods) if found.get(name, {}).get("lowest")}
@@ -46,7 +46,8 @@ def _digits(cells: pd.DataFrame) -> int:
 
 def _mean_std(cell: dict, digits: int) -> str:
     spread = "" if math.isnan(cell["std"]) else f" ± {scientific(cell['std'])}"
-    return f"{scientific(cell['mean'], digits)}{spread}{'†' * cell['printed']} {_SIGNS.get(cell.get('outcome', ''), '')}".strip()
+    sign = _SIGNS.get(cell.get("outcome", ""), "")
+    return f"{scientific(cell['mean'], digits)}{spread}{'†' * cell['printed']} {sign}".strip()
 
 
 def scientific(value: float, digits: int = 3) -> str:
@@ -57,7 +58,7 @@ def descriptive_table(cells: pd.DataFrame, caption: str) -> Table:
     firsts = ~cells.duplicated(PROBLEM)
     rows = [
         [problem_title(row["function"], row["dim"]) * first, row["method"] + "†" * row["printed"]]
-        + [scientific(row[name], 5) for name in _FIGURES]
+        + [scientific(row[name], 4) for name in _FIGURES]
         for row, first in zip(cells.to_dict("records"), firsts, strict=True)
     ]
     return Table(caption, ["problem", "method", *_FIGURES], rows, names=2, grouped=True)

@@ -26,8 +26,8 @@ def critical_difference(ax: Axes, ranks: pd.Series, difference: float, note: str
     """Mean ranks on an axis. A bar joins methods that Nemenyi's test does not tell apart."""
     count, half, ranks = len(ranks), math.ceil(len(ranks) / 2), ranks.sort_values(kind="stable")
     bars, ends = _cliques(ranks.to_numpy(), difference), (1, max(count, 1 + difference))
-    for row, (low, high) in enumerate(bars):
-        ax.plot([low, high], [0.4 * (row + 1)] * 2, color="black", linewidth=3.5, solid_capstyle="round", zorder=3)
+    for level, (low, high) in enumerate(bars, 1):
+        ax.plot([low, high], [0.4 * level] * 2, color="black", linewidth=3.5, solid_capstyle="round", zorder=3)
     first_row, margin = 0.4 * len(bars) + 0.9, 0.02 * (ends[1] - 1)
     for place, (name, rank) in enumerate(ranks.items()):
         left = place < half
@@ -64,6 +64,7 @@ def grid_size(panels: int) -> tuple[float, float]:
 def shrink(ax: Axes, title: str) -> None:
     """Leave a panel only what must stand in it, in type that is legible when the figure fills a page's width."""
     for text in list(ax.texts):
+        text.set_visible(text.get_text() != "floor")
         text.set_fontsize(_SMALL - 1)
     for line in ax.lines:
         line.set_linewidth(min(line.get_linewidth(), 0.9))

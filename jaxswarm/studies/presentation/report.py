@@ -27,7 +27,8 @@ _MOST_COMPARED = 12  # Methods in the tables and the diagram of a paper.
 def render(study: Views, baseline: str | None, correction: str) -> str:
     source = files("jaxswarm.studies.presentation").joinpath("report.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    tests, against = study.tests(baseline, correction=correction), {"baseline": baseline, "correction": correction}
+    against: dict[str, Any] = {"baseline": baseline, "correction": correction}
+    tests = study.tests(**against)
     few, own = len(study.methods) <= _MOST_COMPARED, any(study._own)
     ranked = few and min(study._scores(None).dropna().shape) > 1
     tables = [study.table("mean_std", **against | {"baseline": baseline or study.methods[0]})] if few else []

@@ -55,12 +55,12 @@ def finish(ax: Axes, title: str, xlabel: str = "", ylabel: str = "") -> Axes:
     return ax
 
 
-def legend(axes: Sequence[Axes], labels: Sequence[str], drawn: Sequence[bool]) -> None:
+def legend(axes: Sequence[Axes], labels: Sequence[str], drawn: Sequence[bool] | None = None) -> None:
     """One legend for panels that share their lines. It goes beside the top right one, where it can hide nothing."""
     corner = max(axes, key=lambda ax: (round(ax.get_position().y1, 2), ax.get_position().x1))
     handles = [Line2D([], [], **line_style(index)) for index in range(len(labels))]
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": _legend_columns(labels)}
-    shown = (list(itertools.compress(each, drawn)) for each in (handles, legend_names(labels)))
+    shown = (list(itertools.compress(each, drawn or [True] * len(labels))) for each in (handles, legend_names(labels)))
     corner.legend(*shown, frameon=False, fontsize="small", **place)
 
 

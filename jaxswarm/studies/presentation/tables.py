@@ -13,9 +13,9 @@ from rich.text import Text
 from jaxswarm.studies.presentation import latex
 
 _INDENT = "  "
-_LATEX_ROWS = 48
-_LATEX_WIDTH = 92  # Characters of the smallest type in a line of the narrowest usual page.
-_LONGEST_NAME = 30  # A longer one is set on several lines.
+_LATEX_LINES = 48
+_LATEX_WIDTH = 80  # Characters of the smallest type in a line of the narrowest usual page.
+_NAMES_WIDTH = 54  # For all columns of names together. A longer name is set on several lines.
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,13 +67,30 @@ class Table:
         """A table for the booktabs package. One that would not fit a page goes on in further tables."""
         if self.grouped:
             return self.stacked().to_latex()
-        starts = range(0, max(len(self.rows), 1), _LATEX_ROWS)
-        pages = [(range(len(self.rows))[at : at + _LATEX_ROWS], each) for each in self._column_sets() for at in starts]
+        pages = [(rows, columns) for columns in self._column_sets() for rows in self._row_sets()]
         return "\n".join(self._latex_page(*page, first=not number) for number, page in enumerate(pages))
+
+    def _lines(self, cell: str) -> list[str]:
+        width = _NAMES_WIDTH // max(self.names, 2) * (len(cell) + 1) // (latex.length(cell) + 1)
+        return textwrap.wrap(cell, max(width, 1), drop_whitespace=False) or [""]
+
+    def _row_sets(self) -> list[list[int]]:
+        sets, used = [list[int]()], len(self.caption) // _LATEX_WIDTH
+        for i, row in enumerate(self.rows):
+            height = max(len(self._lines(cell)) for cell in row[: self.names])
+            if (used := used + height) > _LATEX_LINES:
+                sets, used = [*sets, []], height
+            sets[-1].append(i)
+        return sets
+
+    def _width(self, column: int) -> int:
+        names = [self.header[column], *(row[column] for row in self.rows if column < self.names)]
+        widths = [latex.length(line) for name in names for line in self._lines(name)]
+        return 1 + max([*widths, *(len(row[column]) for row in self.rows if column >= self.names)])
 
     def _column_sets(self) -> list[list[int]]:
         """As many columns as fit across a page, each time after the names."""
-        widths = [min(max(map(len, cells)), _LONGEST_NAME) + 1 for cells in zip(self.header, *self.rows, strict=True)]
+        widths = list(map(self._width, range(len(self.header))))
         sets = [list(range(self.names))]
         for column in range(self.names, len(widths)):
             if len(sets[-1]) > self.names and sum(widths[each] for each in [*sets[-1], column]) > _LATEX_WIDTH:
@@ -81,9 +98,9 @@ class Table:
             sets[-1].append(column)
         return sets
 
-    def _latex_page(self, shown: range, columns: list[int], first: bool) -> str:
+    def _latex_page(self, shown: list[int], columns: list[int], first: bool) -> str:
         kinds = "".join("l" if column < self.names or self.footer else "r" for column in columns)
-        header = " & ".join(_latex_name(self.header[column]) for column in columns) + r" \\"
+        header = " & ".join(self._latex_name(self.header[column]) for column in columns) + r" \\"
         body = [
             "\\midrule\n" * (i == len(self.rows) - self.footer)
             + " & ".join(self._latex_cell(i, j) for j in columns)
@@ -91,7 +108,7 @@ class Table:
             for i in shown
         ]
         caption = latex.text(self.caption) if first else "Continued."
-        size = r"\scriptsize" if max(map(len, [" ".join(row) for row in [self.header, *self.rows]])) > 55 else r"\small"
+        size = r"\small" if sum(map(self._width, columns)) < 0.7 * _LATEX_WIDTH and len(shown) < 12 else r"\scriptsize"
         opening = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\smallskip\centering{size}\tabcolsep=3pt"]
         tabular = [rf"\begin{{tabular}}{{{kinds}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([*opening, *tabular, r"\end{tabular}", r"\end{table}", ""])
@@ -122,9 +139,13 @@ class Table:
 
     def _latex_cell(self, row: int, column: int) -> str:
         cell = self.rows[row][column]
-        text = _latex_name(cell.removeprefix(_INDENT)) if column < self.names else latex.numbers(cell)
+        text = self._latex_name(cell.removeprefix(_INDENT)) if column < self.names else latex.numbers(cell)
         text = r"\quad " + text if cell.startswith(_INDENT) else text
         return rf"{{\bfseries\boldmath {text}}}" if self.is_bold(row, column) else text
+
+    def _latex_name(self, name: str) -> str:
+        first, *others = map(latex.text, self._lines(name))
+        return r"\begin{tabular}[t]{@{}l@{}}" + r"\\{}".join([first, *others]) + r"\end{tabular}" if others else first
 
     def _html_cell(self, tag: str, cell: str, column: int, bold: bool = False) -> str:
         text = f"<strong>{html.escape(cell)}</strong>" if bold else html.escape(cell)
@@ -133,13 +154,6 @@ class Table:
 
 def _markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~$])", r"\\\1", html.escape(text, quote=False))
-
-
-def _latex_name(name: str) -> str:
-    if len(name) <= _LONGEST_NAME:
-        return latex.text(name)
-    lines = map(latex.text, textwrap.wrap(name, _LONGEST_NAME))
-    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\{}".join(lines) + r"\end{tabular}"
 
 
 def to_csv(frame: pd.DataFrame) -> str:

@@ -69,11 +69,9 @@ def withdraw(asked: Store, before: Manifest) -> None:
     """Take back what a failed call added, if it stored no trial of it, so that a mistake leaves no empty column."""
 
     def withdrawn(store: Store) -> tuple[list[Any], list[Any]]:
-        methods, problems, filled = list(store.whole.methods), list(store.whole.problems), store.all_parts()
+        (methods, problems), filled = map(list, store.whole.records), store.all_parts()
         if not any(method >= len(before.methods) or problem >= len(before.problems) for method, problem in filled):
-            for records, places, known in zip(
-                (methods, problems), asked.places, (before.methods, before.problems), strict=True
-            ):
+            for records, places, known in zip((methods, problems), asked.places, before.records, strict=True):
                 _retire(records, [place for place in places if place >= len(known)])
         return methods, problems
 
@@ -190,12 +188,12 @@ class _Plan:
         functions = {key[:2] for key in entries.problems if key[0] in redo}
         for method, problem in self.stored.filled:
             title = problem_title(problem.name, problem.dim) + f" (instance {problem.instance})"
-            if method.label in redo & entries.methods.keys() or problem.key[:2] in functions:
-                if method.label not in entries.methods or problem.key not in entries.problems:
-                    yield (
-                        f"the redo would lose the trials of {method.label} on {title}, which this call does not run. "
-                        "Add them to the call, or use a new name, or leave them out with study.select(...).save(folder)."
-                    )
+            redone = method.label in redo & entries.methods.keys() or problem.key[:2] in functions
+            if redone and (method.label not in entries.methods or problem.key not in entries.problems):
+                yield (
+                    f"the redo would lose the trials of {method.label} on {title}, which this call does not run. "
+                    "Add them to the call, or use a new name, or leave them out with study.select(...).save(folder)."
+                )
 
     def _unlike_rules(self) -> Iterator[str]:
         """Budgets, seeds and optima that a new instance or an imported or merged method does not share."""
@@ -206,7 +204,7 @@ class _Plan:
             if known and asked.max_evals not in known and self.problems[place].state != "pending":
                 yield (
                     f"{title} has a budget of {max(known):,} there and {asked.max_evals:,} here. "
-                    "To compare them all the same, run a study of its own, and use Study.merge with unequal_budgets=True."
+                    "To compare them all the same, give it its own study, and merge with unequal_budgets=True."
                 )
             siblings = [p for p in self.store.manifest.problems if p.key[:2] == key and p.key != asked.key]
             if asked.name not in self.call.redo and any(
@@ -214,10 +212,10 @@ class _Plan:
             ):
                 yield f"the instances of {title} are pooled, so all or none of them must have an optimum."
             for method in self.method_places:
-                if (parts := self.parts.get((method, place))) and (run := as_run(self.problems[place], parts[0])):
-                    if (run.max_evals, run.seed) != (asked.max_evals, asked.seed):
-                        label = self.methods[method].label
-                        yield f"{label} ran on {title} with another budget or seed. Pass redo={[label]!r}."
+                runs = [as_run(self.problems[place], part) for part in self.parts.get((method, place), [])[:1]]
+                if any((run.max_evals, run.seed) != (asked.max_evals, asked.seed) for run in runs):
+                    label = self.methods[method].label
+                    yield f"{label} ran on {title} with another budget or seed. Pass redo={[label]!r}."
 
     def _revisions(self) -> Iterator[str]:
         wanted = range(self.call.trials)

@@ -51,7 +51,9 @@ class Analysis(Contents):
 
     @cached_property
     def _descriptive(self) -> pd.DataFrame:
-        found = statistics.describe(self.frame, self._tie_floor, self.manifest.settings.dtype).assign(printed=False)
+        found = statistics.describe(self._ranked_frame, self._tie_floor, self.manifest.settings.dtype).assign(
+            printed=False
+        )
         printed = self.printed.assign(printed=True)
         printed.loc[printed["mean"].abs() <= self._tie_floor, ["mean", "std"]] = 0
         rows = pd.concat([part for part in (found, printed) if len(part)]).reindex(columns=found.columns)
@@ -77,8 +79,13 @@ class Analysis(Contents):
     def _rank_tests(self, baseline: str | None, floor: float | None = None) -> pd.DataFrame:
         key = (self._tie_floor if floor is None else floor, ALPHA, baseline)
         if key not in self._tests:
-            self._tests[key] = statistics.pairwise_tests(self.frame, *key, self.manifest.settings.dtype)
+            self._tests[key] = statistics.pairwise_tests(self._ranked_frame, *key, self.manifest.settings.dtype)
         return self._tests[key]
+
+    @cached_property
+    def _ranked_frame(self) -> pd.DataFrame:
+        imported = [method.label for method in self.manifest.methods if method.imported]
+        return statistics.as_printed(self.frame, imported) if imported else self.frame
 
     @cached_property
     def _tests(self) -> dict[tuple[Any, ...], pd.DataFrame]:

@@ -40,7 +40,7 @@ def score_2022(runs: pd.DataFrame) -> pd.DataFrame:
     counts = runs.groupby([*PROBLEM, "method"]).size()
     if counts.nunique() > 1:
         raise ValueError(
-            f"CEC 2022's score needs the same number of runs everywhere, but there are {counts.min()} to {counts.max()}."
+            f"CEC 2022's score needs equal numbers of runs, but there are {counts.min()} to {counts.max()}."
         )
     solved, count = runs["error"] <= FLOOR, counts.iloc[0]
     merit = runs["error"].where(~solved, -1 / runs["solved_at"].clip(lower=1))

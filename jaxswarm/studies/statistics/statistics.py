@@ -17,6 +17,7 @@ _MOST_EXACT = 8  # SciPy's test is exact for a sample this small, unless there a
 # The relative difference that rounding can make in an objective's value.
 ROUNDING = {"float64": 2.0**-43, "float32": 2.0**-20}
 _RESIDUE_BITS = 10
+_FEWEST_DIGITS, _FULL_DIGITS = 3, 13  # Of imported errors.
 CORRECTIONS = {
     "holm": "Holm's correction over all tests",
     "holm-per-pair": "Holm's correction over the problems of each pair",
@@ -135,6 +136,26 @@ def _successes(rows: pd.DataFrame) -> dict[str, float]:
     successes = int(np.count_nonzero(solved_at))
     ert = expected_running_time(solved_at, rows["nfev"].to_numpy())
     return dict(zip(names, [successes / len(rows), *rate_interval(successes, len(rows)), ert], strict=True))
+
+
+def as_printed(frame: pd.DataFrame, imported: list[str]) -> pd.DataFrame:
+    """Round all errors on a problem as the imported ones were, or runs that end in one local minimum would not tie."""
+    theirs = frame[frame["method"].isin(imported)]
+    digits = theirs.groupby("method")["error"].transform(_printed_digits)
+    fewest = digits.groupby([theirs[name] for name in PROBLEM]).min()[lambda count: count < _FULL_DIGITS]
+    if fewest.empty:
+        return frame
+    counts = fewest.reindex(pd.MultiIndex.from_frame(frame[PROBLEM])).fillna(17).astype(int)
+    return frame.assign(error=list(map(_rounded, frame["error"], counts)))
+
+
+def _printed_digits(errors: pd.Series) -> int:
+    fitting = (count for count in range(_FEWEST_DIGITS, _FULL_DIGITS) if all(_rounded(e, count) == e for e in errors))
+    return next(fitting, _FULL_DIGITS)
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def _samples(rows: pd.DataFrame, floor: float, dtype: str) -> dict[str, np.ndarray]:

@@ -135,8 +135,7 @@ class Contents:
             found.append(f"The budget of {listing(unknown)} is not known.")
         if uneven := [problem_title(*key) for key in self.problems if self._has_uneven_instances(key)]:
             found.append(f"The methods ran on different instances of {listing(uneven)}.")
-        whole = self._store.whole
-        for records, places in zip((whole.methods, whole.problems), self._store.places, strict=True):
+        for records, places in zip(self._store.whole.records, self._store.places, strict=True):
             shown = {records[place].key for place in places if records[place].state == "current"}
             if begun := [record.label for record in records if record.state == "pending" and record.key in shown]:
                 found.append(f"A redo of {listing(begun)} is unfinished, so these are the earlier trials.")

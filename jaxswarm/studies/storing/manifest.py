@@ -128,6 +128,10 @@ class Manifest:
             found = MIGRATIONS[older](found)
         return TypeAdapter(cls).validate_python(found)
 
+    @property
+    def records(self) -> tuple[list[Any], list[Any]]:
+        return self.methods, self.problems
+
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **asdict(self)}, indent=2)
 
@@ -159,7 +163,7 @@ class Manifest:
         return [(m, p) for p in range(len(self.problems)) for m in range(len(self.methods))]
 
 
-def current(records: Sequence[MethodRecord] | Sequence[ProblemRecord]) -> dict[Any, int]:
+def current(records: Sequence[MethodRecord | ProblemRecord]) -> dict[Any, int]:
     """The place of each current record, by its key. One that was redone keeps its position in the order."""
     places = {record.key: place for place, record in enumerate(records) if record.state == "current"}
     return {record.key: places[record.key] for record in records if record.key in places}
