@@ -10,7 +10,6 @@ L-SHADE differs on more than two.
 """
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
@@ -33,9 +32,10 @@ def rounded(errors):
     return np.array([float(f"{error:.{DIGITS - 1}e}") if error >= FLOOR else 0 for error in errors])
 
 
-def ours(method, dim, options):
-    out = options.out and options.out / re.sub(r"\W+", "-", f"{method}-{dim}")
-    frame = js.compare([method], js.benchmarks.suite("cec2017", dim), out=out, progress=False).frame
+def ours(label, dim, options, method=None):
+    problems = js.benchmarks.suite("cec2017", dim)
+    study = js.compare({label: method or label}, problems, out=options.out, progress=False)
+    frame = study.select(methods=label, dims=dim).frame
     return [frame["error"][frame["function"] == f"cec2017-f{function}"] for function in FUNCTIONS]
 
 
@@ -70,7 +70,7 @@ def lshade(dim, options):
 
 def lsrtde(dim, options):
     for size in options.batch_sizes:
-        own = ours(js.LSRTDE(batch_size=size), dim, options)
+        own = ours("lsrtde" if size == 32 else f"lsrtde-{size}", dim, options, js.LSRTDE(batch_size=size))
         differences(f"L-SRTDE in batches of {size}, {dim}-D", own, published(options.published, "L-SRTDE", dim))
 
 
@@ -109,7 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--dims", nargs="+", type=int, default=[10, 30])
     parser.add_argument("--peer-runs", type=int, default=RUNS)
     parser.add_argument("--batch-sizes", nargs="+", type=int, default=[32, 1])
-    parser.add_argument("--out", type=Path, help="a folder that keeps our studies, so that a second run is quick")
+    parser.add_argument("--out", type=Path, help="a folder that keeps our runs, so that a second run is quick")
     parser.add_argument("--published", type=Path, default=Path(__file__).resolve().parents[2] / "shared/data/published")
     options = parser.parse_args()
     failures = [PARTS[part](dim, options) for part in options.parts for dim in options.dims]

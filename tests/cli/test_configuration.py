@@ -43,7 +43,7 @@ def test_the_default_is_the_sources_experiment():
 
 
 def test_every_option_of_compare_can_be_configured():
-    keywords = set(inspect.signature(js.compare).parameters) - {"methods", "problems", "progress", "share"}
+    keywords = set(inspect.signature(js.compare).parameters) - {"methods", "problems", "progress", "share", "redo"}
     assert keywords == set(experiment.options(Settings()))
 
 

@@ -82,7 +82,6 @@ def test_a_study_killed_and_run_again_equals_an_unbroken_one(small, tmp_path):
         ({"max_evals": 2000}, "max_evals is 1000 there"),
         ({"dtype": "float32"}, "dtype"),
         ({"tile": 2}, "tile"),
-        ({"methods": ["pso"]}, "the methods are"),
         ({"methods": {"calm": js.PSO(particles=10, social=1.0), "wild": "pso"}}, "calm's social"),
         ({"problems": [replace(SPHERE, fun=RASTRIGIN.fun), RASTRIGIN]}, "in sphere, fun"),
         ({"problems": [replace(SPHERE, space=[(-1, 1)] * 2), RASTRIGIN]}, "in sphere, the space of x changed"),

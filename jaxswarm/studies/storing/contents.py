@@ -30,12 +30,8 @@ class Contents:
     def __init__(self, store: Store, wanted: dict[Cell, int] | None = None) -> None:
         """`wanted` is how many trials each cell should have. It defaults to all that were ever asked for."""
         self._store, self.manifest = store, store.manifest
-        self._given = wanted
-        self._parts = {cell: cut(parts, wanted[cell]) if wanted else parts for cell, parts in store.parts().items()}
-
-    @cached_property
-    def _wanted(self) -> dict[Cell, int]:
-        return self._given or self._store.wanted()
+        self._wanted = wanted or store.wanted()
+        self._parts = {cell: cut(parts, self._wanted[cell]) for cell, parts in store.parts().items()}
 
     @property
     def trials(self) -> int:
