@@ -137,4 +137,7 @@ def _stored_problem(record: ProblemRecord) -> Problem:
 
 
 def _not_stored(what: str, name: str) -> ValueError:
-    return ValueError(f"A study stores no code, so it cannot rebuild the {what} {name!r}. Pass it as {what}=.")
+    return ValueError(
+        f"A study stores no code, so it cannot rebuild the {what} {name!r}. Pass it as {what}= to replay, or take the "
+        "study from a call of compare that includes it. That runs nothing which is stored."
+    )
