@@ -129,7 +129,9 @@ def slsqp(flat, random):
     bounds = np.where(flat.whole, start, [flat.box.low, flat.box.high]).T
     margin = 1e-9 * (flat.aims[0] < flat.aims[1])
     low, high = flat.aims[0] + margin, flat.aims[1] - margin
-    limits = optimize.NonlinearConstraint(lambda x: flat.values(x)[1:], low, high, lambda x: np.array(flat.slopes(x))[1:])
+    limits = optimize.NonlinearConstraint(
+        lambda x: flat.values(x)[1:], low, high, lambda x: np.array(flat.slopes(x))[1:]
+    )
     optimize.minimize(
         lambda x: flat.values(x)[0],
         start,

@@ -12,7 +12,7 @@ import minionpy
 import numpy as np
 
 import jaxswarm as js
-from jaxswarm.problems.objective import Source
+from jaxswarm.problems.source import Source
 from jaxswarm.problems.space import Space
 from jaxswarm.problems.suites.cec import COMPETITIONS
 

@@ -16,7 +16,8 @@ from jaxswarm.gradients.hopping import Hopping
 from jaxswarm.gradients.polish import Polish
 from jaxswarm.gradients.sqp import SQP
 from jaxswarm.problems.external import HostObjective
-from jaxswarm.problems.objective import Objective, Source
+from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.source import Source
 
 _POLISHES: dict[str, Method | str] = {"auto": "auto", "lbfgs": Polish(), "sqp": SQP()}
 _HOPPING_SHARE = 0.2

@@ -9,7 +9,8 @@ import numpy as np
 from jaxswarm.core.protocol import Method
 from jaxswarm.gradients.sqp import SQP
 from jaxswarm.problems.external import HostObjective
-from jaxswarm.problems.objective import Objective, Source
+from jaxswarm.problems.objective import Objective
+from jaxswarm.problems.source import Source
 
 _MOST_UNASKED, _MOST_ASKED = 300, 2000  # Dimensions. A step costs their cube.
 _MOST_ENTRIES = 16  # Of the Jacobian, as a multiple of the square of those.
@@ -33,7 +34,7 @@ def prepared_sqp(
     if isinstance(source, Source):
         assert objective is not None
         objective = source.in_full(objective)
-    shapes = source.shapes if isinstance(source, Source) else source.constraint_shapes(_first_points(source, guesses))
+    shapes = source.shapes if isinstance(source, Source) else source.constraint_shapes(first_points(source, guesses))
     count = sum(map(math.prod, shapes or []))
     if shapes is None or box.dim > most or count * box.dim > _MOST_ENTRIES * most**2:
         if asked:
@@ -47,7 +48,7 @@ def prepared_sqp(
     return objective, SQP(constraints=count, probed=None if differentiable else tuple(real), rng=rng or "hash")
 
 
-def _first_points(source: HostObjective, guesses: Any) -> np.ndarray:
+def first_points(source: HostObjective, guesses: Any) -> np.ndarray:
     box = source.space.box
     shares = np.random.RandomState(0).random((_TRIES, box.dim)).astype(source.space.dtype)
     points = np.clip(box.low + shares * box.width, box.low, box.high)

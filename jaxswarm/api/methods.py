@@ -10,6 +10,8 @@ from jaxswarm.api import auto
 from jaxswarm.core.protocol import describe
 from jaxswarm.problems.reach import Reach, altered, is_ours, reach_of
 
+_SAME_WITHOUT_CONSTRAINTS = {("DE", 2): 1}  # A class and a revision, and the earlier one that it equals there.
+
 
 @dataclasses.dataclass(frozen=True)
 class MethodIdentity:
@@ -27,8 +29,10 @@ class MethodIdentity:
     revisions: dict[str, int] = dataclasses.field(default_factory=dict)
     reach: Reach = dataclasses.field(default_factory=Reach)
 
-    def revised(self, now: "MethodIdentity") -> bool:
-        return any(self.revisions.get(name, 1) != revision for name, revision in now.revisions.items())
+    def revised(self, now: "MethodIdentity", constrained: bool = True) -> bool:
+        same = {} if constrained else _SAME_WITHOUT_CONSTRAINTS
+        pairs = ((name, self.revisions.get(name, 1), revision) for name, revision in now.revisions.items())
+        return any(then not in (revision, same.get((name, revision))) for name, then, revision in pairs)
 
     def other_settings(self, now: "MethodIdentity") -> list[str]:
         """In words. A setting that is new counts only if it was chosen, and so does any after a revision."""

@@ -105,7 +105,7 @@ class Settings(BaseModel):
     target: Number | None = None
     patience: Count | None = None
     floor: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 1e-8
-    polish: Word[Literal["auto", "lbfgs", "none"]] = "auto"
+    polish: Word[Literal["auto", "lbfgs", "sqp", "none"]] = "auto"
     seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)] = 0
     dtype: Word[Literal["float64", "float32"]] = "float64"
     rng: Word[Literal[*GENERATORS]] | None = None  # type: ignore[valid-type]
@@ -139,6 +139,7 @@ def method_schema(method: str) -> type[BaseModel]:
     fields: dict[str, Any] = {
         field.name: (Annotated[Any, AfterValidator(partial(_setting, method, field))], field.default)
         for field in declared
+        if set(field.metadata) != {"static", "function"}  # A file cannot hold a function.
     }
     return create_model(method, __config__=_RULES, **fields)
 

@@ -13,6 +13,7 @@ from jaxswarm.core.backend import repeat
 from jaxswarm.core.box import Box
 from jaxswarm.core.constrained import Solution
 from jaxswarm.core.pytree import checked, pytree
+from jaxswarm.core.schedules import resolved
 from jaxswarm.core.scores import Scores
 
 
@@ -30,6 +31,7 @@ class Method:
 
     revision: ClassVar[int] = 1  # Raised when a formula changes, so that stored runs are not mixed with new ones.
     stays_inside: ClassVar[bool] = False  # Spares a class of ours, and no subclass, the clipping of its points.
+    live_rows_lead: ClassVar[bool] = False  # Likewise the counting of its mask, if no live row follows another kind.
     uses_gradient: ClassVar[bool] = False  # True puts gradients in the scores that `tell` receives.
     uses_constraints: ClassVar[bool] = False  # The same for each constraint's values. Only SQP may set it.
 
@@ -46,6 +48,10 @@ class Method:
     def prepared(self, dim: int) -> Self:
         """This method with its settings checked, and those that depend on the dimension filled in."""
         return checked(self)
+
+    def at(self, progress: Any) -> Self:
+        """This method with each schedule replaced by its value once this share of the budget is spent."""
+        return resolved(self, progress)
 
     def first_batch(self, given: int) -> int:
         """How many scored points `init` takes, when `given` guesses or points of an earlier stage are at hand."""
@@ -155,11 +161,14 @@ def as_method(method: Any) -> Method:
     return method if isinstance(method, Method) else Wrapped(method)
 
 
+def promises(method: Method, promise: str) -> bool:
+    kind = type(method)
+    return kind.__module__.startswith("jaxswarm.") and vars(kind).get(promise, False)
+
+
 def inside(method: Method, points: Array, box: Box | None) -> Array:
     """Bring points into the box, unless they come from a method that is known to keep to it."""
-    kind = type(method)
-    trusted = kind.__module__.startswith("jaxswarm.") and vars(kind).get("stays_inside")
-    return points if box is None or trusted else box.clip(points.astype(box.low.dtype))
+    return points if box is None or promises(method, "stays_inside") else box.clip(points.astype(box.low.dtype))
 
 
 def propose(method: Method, state: Any, turn: Array, box: Box | None) -> tuple[Array, Array]:
@@ -207,7 +216,10 @@ def step(method: Method, state: Any, evaluate: Callable[[Array], Array | Scores]
             raise ValueError(f"evaluate must return one value per row, shape {live.shape}, not {scores.value.shape}.")
         return ledger, scores.only(live)
 
-    return iterate(as_method(method), state, None, score)[0]
+    method = as_method(method)
+    if method.at(0.0) is not method:
+        raise ValueError("This method has a schedule, but js.step knows no budget. Pass method.at(share_spent).")
+    return iterate(method, state, None, score)[0]
 
 
 def describe(settings: Any) -> Any:
@@ -221,4 +233,5 @@ def describe(settings: Any) -> Any:
         return np.asarray(settings).tolist()
     if settings is None or isinstance(settings, bool | int | float | str):
         return settings
+    settings = settings.func if isinstance(settings, jax.tree_util.Partial) else settings
     return getattr(settings, "__qualname__", type(settings).__name__)

@@ -11,13 +11,15 @@ from jax import Array, lax
 
 from jaxswarm.core.backend import if_needed
 from jaxswarm.core.constrained import Solution
-from jaxswarm.core.protocol import Method, inside, iterate, take_turn
+from jaxswarm.core.protocol import Method, inside, iterate, promises, take_turn
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
 from jaxswarm.engine.ledger import Ledger, Status, all_live
+from jaxswarm.methods.flight import survey
+from jaxswarm.problems.reach import is_ours
 
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
 
@@ -92,10 +94,10 @@ def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
         points, merged = points[best], merged.take(best)
     ledger = booked(trial)
     key = _random(job, stage, trial).fork(1).key
-    state = stage.method.init(key, job.box, ledger.limit - ledger.nfev, points, merged)
+    state = method_now(job, stage, trial).init(key, job.box, ledger.limit - ledger.nfev, points, merged)
     trial = replace(trial, state=jax.tree.map(_strongly_typed, state))
     if stage.watched and trial.samples is None:
-        trial = replace(trial, samples=Samples.blank(_watched(stage, trial), job.rules.grid))
+        trial = replace(trial, samples=Samples.blank(_watched(job, stage, trial), job.rules.grid))
     return _sampled(job, stage, trial, jnp.ones((), bool))
 
 
@@ -104,20 +106,23 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
     A stopped trial's lane still computes, but nothing that it finds is entered.
     """
-    method, active = stage.method, booked(trial).active
+    method, active = method_now(job, stage, trial), booked(trial).active
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
         points = inside(method, points, job.box)
+        admitted = ledger.admit(live, promises(method, "live_rows_lead"))
         wanted = (gradient, not all_live(live), method.uses_constraints)
-        return evaluate(job, replace(trial, ledger=ledger), points, ledger.admit(live), *wanted)
+        return evaluate(job, replace(trial, ledger=ledger), points, admitted, *wanted)
 
+    state = _with_box(method, trial.state, job)
     if asked is None:
-        (state, ledger), last = iterate(method, trial.state, trial.ledger, score, job.box), True
+        (state, ledger), last = iterate(method, state, trial.ledger, score, job.box), True
     else:
         turn, batch = asked
-        state, ledger = take_turn(method, trial.state, turn, (batch.points, batch.live), trial.ledger, score)
+        state, ledger = take_turn(method, state, turn, (batch.points, batch.live), trial.ledger, score)
         last = method.turns == 1 or (turn + 1 == method.turns) | ~ledger.active
         state = lax.cond(last, method.move, lambda same: same, state)
+    state = _with_box(method, state, trial.state)
     state = select(active, state, trial.state) if stage.hands_on else state
     if ledger.solution is not None and (solution := method.solution(state)) is not None:
         solution = replace(solution, found=solution.found & active)
@@ -127,8 +132,18 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
     return _sampled(job, stage, replace(trial, state=state, ledger=ledger), counted)
 
 
+def method_now(job: Job, stage: Stage, trial: Trial) -> Method:
+    return stage.method.at(booked(trial).nfev.astype(job.box.low.dtype) / job.rules.max_evals)
+
+
 def evaluate(
-    job: Job, trial: Trial, points: Array, live: Array, gradient: bool = False, may_rest: bool = False, in_full: bool = False
+    job: Job,
+    trial: Trial,
+    points: Array,
+    live: Array,
+    gradient: bool = False,
+    may_rest: bool = False,
+    in_full: bool = False,
 ) -> tuple[Ledger, Scores]:
     """Score a batch and enter it. With `may_rest`, it is worth looking whether any row counts at all.
 
@@ -175,6 +190,12 @@ def _random(job: Job, stage: Stage, trial: Trial) -> Random:
     return job.seed.fork(trial.index).fork(stage.number)
 
 
+def _with_box(method: Method, state: Any, holder: Any) -> Any:
+    """Our methods never change their box, so all trials can read the job's and not each a copy of its own."""
+    ours = is_ours(type(method)) and is_ours(type(state))
+    return replace(state, box=holder.box) if ours and hasattr(state, "box") else state
+
+
 def _handed_on(before: Method | None, state: Any, ledger: Ledger) -> tuple[Array, Scores]:
     """The best point, followed by the last stage's population if that is wanted."""
     best = (ledger.record.point[None], ledger.record.score.map(lambda score: score[None]))
@@ -191,8 +212,10 @@ def _strongly_typed(leaf: Any) -> Array:
     return lax.convert_element_type(leaf, leaf.dtype) if getattr(leaf, "weak_type", False) else leaf
 
 
-def _watched(stage: Stage, trial: Trial) -> dict[str, Array]:
-    values = stage.method.diagnostics(trial.state)
+def _watched(job: Job, stage: Stage, trial: Trial) -> dict[str, Array]:
+    method = method_now(job, stage, trial)
+    population = method.population(trial.state)
+    values = ({} if population is None else survey(population[0].T, job.box)) | method.diagnostics(trial.state)
     names = tuple(values) if isinstance(stage.watched, bool) else stage.watched
     if not names or not set(names) <= set(values):
         offered = ", ".join(values) or "none"
@@ -204,5 +227,5 @@ def _sampled(job: Job, stage: Stage, trial: Trial, counted: Array) -> Trial:
     if not stage.watched:
         return trial
     assert trial.samples is not None
-    samples = trial.samples.written(_watched(stage, trial), job.rules.grid, booked(trial).nfev, counted)
+    samples = trial.samples.written(_watched(job, stage, trial), job.rules.grid, booked(trial).nfev, counted)
     return replace(trial, samples=samples)

@@ -182,7 +182,7 @@ def _taught(hessian: Array, step: Array, change: Array, first: Array) -> Array:
     """The BFGS update, with as much of the old curvature mixed in as keeps the matrix positive definite."""
     image, product = matmul(hessian, step), matmul(step, change)
     ratio = product / matmul(step, image)
-    scale = jnp.where(first, clamp(jnp.abs(ratio), 1e-2, 1e6), jnp.where(ratio > 0, clamp(ratio, SCALE, 1), 1))
+    scale = jnp.where(first, clamp(jnp.abs(ratio), 1e-2, 1e6), 1)
     image, ratio = scale * image, ratio / scale
     share = jnp.where(ratio < 0.2, 0.8 / (1 - ratio), 1)
     change = share * change + (1 - share) * image
@@ -194,4 +194,3 @@ def _taught(hessian: Array, step: Array, change: Array, first: Array) -> Array:
 def _in_widths(offset: Array, box: Box) -> Array:
     width = movable_width(box)
     return jnp.where(width > 0, offset / jnp.where(width > 0, width, 1), 0)
-import os; SCALE = float(os.environ.get("SCALE", 1))

@@ -14,20 +14,27 @@ from jaxswarm.gradients.inputs import Inputs, Tangents, constant, objective_of, 
 from jaxswarm.gradients.minimum import Landscape, Minimum, minimum_near
 
 
-def implicit_tangents(
-    inputs: Inputs, equalities: bool, values: list[Array], tangents: Tangents, found: tuple[Array, Array]
-) -> tuple[Array, Array]:
-    """The tangents of the best points and of their values. A minimum does not depend on where the search began."""
+def near_minima(
+    inputs: Inputs, find: Callable[..., Any], values: list[Array], tangents: Tangents, points: Array
+) -> Any:
+    """`find(values, points)`, unless the derivative cannot be had. A minimum does not depend on where a search began."""
     inputs.refuse_coefficients(tangents)
     if objective_of(inputs.filled(values)).noisy:
         raise ValueError('The best point of a noisy objective is no stationary point. Pass diff="finite".')
     try:
-        minima = compiled_afresh(functools.partial(_each, inputs, minimum_near), constant(values), found[0])
+        return compiled_afresh(find, constant(values), points)
     except Exception as error:  # The objective has been traced, and JAX's refusals to differentiate have no one type.
         raise ValueError(
             'The derivative of a minimum needs an objective that JAX can differentiate twice. Pass diff="finite", '
             f"which needs none. JAX said: {error}"
         ) from error
+
+
+def implicit_tangents(
+    inputs: Inputs, equalities: bool, values: list[Array], tangents: Tangents, found: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """The tangents of the best points and of their values, where no constraint is active."""
+    minima = near_minima(inputs, functools.partial(_each, inputs, minimum_near), values, tangents, found[0])
     points = _points(inputs, values, minima)
     # The envelope theorem: the free coordinates move, but at a minimum that does not change the value.
     of_values = tangent_of(lambda moved: _each(inputs, _value, moved, minima, points), values, tangents)

@@ -38,7 +38,9 @@ def solve_quadratic(hessian: Array, slope: Array, rows: Array, low: Array, high:
     reach = jnp.concatenate([jnp.abs(scaled).sum(1), jnp.ones_like(slope)]) + 1
     limits = jnp.clip(jnp.stack([-low, high]) / lengths, -reach, reach)
     price = eps**-0.3 * jnp.where(jnp.arange(count + dim) < count, 1, _WALL_PRICE).astype(slope.dtype)
-    move, (slack, broken), (force, _) = _interior_point(*computed_once((hessian / unit, slope / unit, scaled, limits, price)))
+    move, (slack, broken), (force, _) = _interior_point(
+        *computed_once((hessian / unit, slope / unit, scaled, limits, price))
+    )
     multipliers = jnp.where((force > slack).any(0), force[1] - force[0], 0)
     return Step(move, multipliers * unit / lengths, (broken <= eps**0.5).all())
 

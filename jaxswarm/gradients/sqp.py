@@ -100,7 +100,9 @@ class SQP(Method):
         """Keep the best of the descents that have ended, and send each on a jump while those still gain."""
         followers, box, best = state.followers, state.box, state.home.score
         here = followers.here
-        ended = live & (followers.finished | jax.vmap(Follower.settled_above, (0, None))(followers, best.feasible_value))
+        ended = live & (
+            followers.finished | jax.vmap(Follower.settled_above, (0, None))(followers, best.feasible_value)
+        )
         ends = Scores(here.value, jnp.where(here.feasible, 0, here.constraints.excess.sum(1))).only(ended)
         ends = Scores.of(ends.value, ends.violation)
         home, _ = state.home.updated(here.point, ends if best.violation is not None else Scores(ends.value))

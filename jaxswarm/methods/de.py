@@ -12,7 +12,7 @@ from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import all_live, scheduled, survey
+from jaxswarm.methods.flight import all_live, scheduled
 
 
 @pytree
@@ -79,7 +79,7 @@ class DE(Method):
         if state.scores.violation is None:
             return None
         left = jnp.maximum(1 - state.iteration / jnp.maximum(self.relaxed_share * state.iterations, 1e-9), 0)
-        typical = state.scores.violation[state.scores.order()[int(float(__import__("os").environ.get("Q", .5)) * self.particles)]]
+        typical = state.scores.violation[state.scores.order()[self.particles // 2]]
         return jnp.minimum(state.first_slack * left**10, typical)
 
     def move(self, state: State) -> State:
@@ -87,9 +87,6 @@ class DE(Method):
 
     def population(self, state: State) -> tuple[Array, Scores]:
         return state.members.T, state.scores
-
-    def diagnostics(self, state: State) -> dict[str, Array]:
-        return survey(state.members, state.box)
 
 
 def _relaxed(scores: Scores, slack: Array | None) -> Scores:

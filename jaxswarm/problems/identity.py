@@ -17,8 +17,9 @@ import numpy as np
 from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.fingerprint import calls_back, digest, lasting_digest, text_digest
-from jaxswarm.problems.objective import Objective, Source
+from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.reach import Reach, altered, reach_of
+from jaxswarm.problems.source import Source
 
 OTHER_VALUES = "it gives other values at points that it scored before"
 _PROBES = 16

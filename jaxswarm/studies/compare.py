@@ -5,26 +5,28 @@ import numbers
 import os
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from jaxswarm.api.settings import budget_of, dtype_of
 from jaxswarm.core.pytree import whole_number
+from jaxswarm.engine.programs import unchanging_methods
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
-from jaxswarm.studies.entries import Entries, gather
-from jaxswarm.studies.manifest import Environment, Manifest, ProblemKey, Settings
-from jaxswarm.studies.recognition import require_same
-from jaxswarm.studies.records import method_record, problem_record, subject_of
-from jaxswarm.studies.schedule import plan_tiles, run_missing
-from jaxswarm.studies.store import Store
+from jaxswarm.studies.running import growth
+from jaxswarm.studies.running.entries import Entries, gather
+from jaxswarm.studies.running.records import method_record, problem_record, subject_of
+from jaxswarm.studies.running.schedule import plan_tiles, run_missing
+from jaxswarm.studies.storing.manifest import Environment, Manifest, ProblemKey, Settings
+from jaxswarm.studies.storing.store import Store
 from jaxswarm.studies.study import Study
 
 DEFAULT_TRIALS = 30
 MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
 
 
+@unchanging_methods()
 def compare(
     methods: Any,
     problems: Any,
@@ -34,6 +36,7 @@ def compare(
     seed: int = 0,
     dtype: Any = None,
     out: str | os.PathLike[str] | None = None,
+    redo: str | Iterable[str] = (),
     tile: int | None = None,
     progress: bool | None = None,
     share: tuple[int, int] | None = None,
@@ -55,7 +58,10 @@ def compare(
             own, or else 10,000 per dimension.
         seed: Trial i of a method on a problem depends on this and on i alone.
         dtype: float64 unless given.
-        out: A folder for the study. The same call resumes it, more trials extend it, and other settings are refused.
+        out: A folder for the study. It takes more trials, methods and problems, and only what it lacks is run. The
+            result has all of the folder's methods and problems. One that has changed is refused.
+        redo: Labels of methods and names of problems whose stored trials are to be replaced. The old ones stand
+            until all of the new ones are stored.
         tile: As for `minimize`.
         progress: Whether to show a bar. The default shows one on a terminal.
         share: (index, count) runs only the index-th of `count` disjoint shares, from 0, so that several processes
@@ -64,14 +70,14 @@ def compare(
         floor: Errors no larger than this tie. Without a `target`, they also count as solved.
         noisy: Treat every problem as noisy, whatever its own `noisy` says.
         patience: As for `minimize`. Outside optimisers ignore this and the next two.
-        polish: "auto", "lbfgs" or None, as for `minimize`.
+        polish: "auto", "lbfgs", "sqp" or None, as for `minimize`.
         rng: As for `minimize`.
     """
     entries = gather(methods, problems, bool(noisy))
     if trials is None:
         trials = max(int(problem.trials or DEFAULT_TRIALS) for problem in entries.problems.values())
     trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
-    portion = _checked_share(share, out)
+    portion, redone = _checked_share(share, out), growth.checked_redo(redo, entries)
     settings = Settings(
         seed=whole_number("seed", seed, 0, 2**63 - 1),
         dtype=dtype_of(dtype).name,
@@ -85,20 +91,32 @@ def compare(
     # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
     manifest = replace(manifest, tiles=plan_tiles(manifest, entries, trials))
     scratch: Any = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
-    store = Store.create(scratch.name if out is None else out, manifest)
-    require_same(store, manifest, entries, subjects, trials)
+    before = Store.create(scratch.name if out is None else out, manifest)
+    store = growth.admit(before, growth.Call(manifest, entries, subjects, trials, redone))
     try:
         store.record_run(trials, manifest.environment)
         run_missing(store, entries, trials, portion, progress)
     except BaseException as error:
-        released = portion[1] == 1 and store.release_if_empty()  # Other processes may be about to write.
-        if not released and out is not None:
-            error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
-        elif not released:
-            error.study = Study(store, trials, entries, scratch)  # type: ignore[attr-defined]
+        alone = portion[1] == 1  # Other processes may be about to write.
+        if alone and store.release_if_empty():
+            raise
+        if alone:
+            growth.withdraw(store, before.whole)
+        if out is None:
+            error.study = _study(store, trials, entries, scratch)  # type: ignore[attr-defined]
             error.add_note("The finished trials are in this exception's .study.")
+        else:
+            error.add_note(f"The finished trials are kept in {out}. The same call resumes the study.")
         raise
-    return Study(store, trials, entries, scratch)
+    growth.settle(store, trials)
+    return _study(store, trials, entries, scratch)
+
+
+def _study(asked: Store, trials: int, entries: Entries, scratch: Any) -> Study:
+    """All that the folder holds, with as many trials of this call's cells as it asked for."""
+    store, own = growth.surrounding(asked), set(map(asked.place_of, asked.manifest.cells()))
+    wanted = {cell: trials if store.place_of(cell) in own else count for cell, count in store.wanted().items()}
+    return Study(store, wanted, entries, scratch)
 
 
 def _manifest(entries: Entries, subjects: dict[ProblemKey, Subject], settings: Settings, max_evals: Any) -> Manifest:
@@ -122,8 +140,10 @@ def _seed_of(seed: int, instance: int) -> int:
 
 def _options(patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
     """What is passed on to `minimize`, leaving out its defaults."""
-    if polish not in ("auto", "lbfgs", None):
-        raise ValueError(f"A study records its settings, so polish must be 'auto', 'lbfgs' or None, got {polish!r}.")
+    if polish not in ("auto", "lbfgs", "sqp", None):
+        raise ValueError(
+            f"A study records its settings, so polish must be 'auto', 'lbfgs', 'sqp' or None, got {polish!r}."
+        )
     patience = None if patience is None else whole_number("patience", patience)
     given = {
         "patience": (patience, None),

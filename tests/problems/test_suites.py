@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 import jaxswarm as js
 from jaxswarm.problems.benchmarks import is_benchmark, is_benchmark_name
-from jaxswarm.problems.objective import Source
+from jaxswarm.problems.source import Source
 from jaxswarm.problems.space import Space
 
 # As papers print them. Each must hold to its last digit.

@@ -11,7 +11,7 @@ import pytest
 from jax import lax
 
 import jaxswarm as js
-from jaxswarm.problems.objective import Source
+from jaxswarm.problems.source import Source
 from jaxswarm.problems.space import Space
 
 BOX = [(-9, 9)] * 3

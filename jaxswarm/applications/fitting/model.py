@@ -10,7 +10,8 @@ from jax import Array
 
 from jaxswarm.applications.fitting.data import Dataset
 from jaxswarm.applications.fitting.parameters import Parameters
-from jaxswarm.problems.objective import NOT_TRACEABLE, Source, Traced
+from jaxswarm.problems.objective import Traced
+from jaxswarm.problems.source import NOT_TRACEABLE, Source
 
 ROOM = 2**21  # How many numbers one array of a batch may hold.
 _MOST_REVERSE_PASSES = 1024
@@ -40,7 +41,6 @@ class Model:
         self._values = self._trace_values()
         if self.dtype is np.float32:
             _require_float32_resolves(parameters, datasets)
-        self._refuse_missing_parameters()
         self._jacobian, self._reverse_considered = self._derivative(jax.jacfwd), False
 
     def predict(self, point: Array, which: Array) -> Array:
@@ -92,16 +92,6 @@ class Model:
                 raise
         self.dtype = np.float32
         return self._trace_values()
-
-    def _refuse_missing_parameters(self) -> None:
-        """JAX reads p[3] of three parameters as p[2], which would fit another model in silence. NumPy objects."""
-        params = self.parameters.structured((self.parameters.low + self.parameters.high) / 2)
-        try:
-            jax.eval_shape(lambda: as_array(self.function(params, on_device(self._first.x)), self._first.outputs))
-        except IndexError as error:
-            raise ValueError(f"The model reads a parameter that the space has no bounds for: {error}.") from error
-        except Exception:
-            return  # A sound model need not work on NumPy values.
 
     def _derivative(self, mode: Callable[..., Any]) -> Traced | None:
         try:

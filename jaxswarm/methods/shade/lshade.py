@@ -13,7 +13,6 @@ from jaxswarm.core.layout import clamp, computed_once, take
 from jaxswarm.core.pytree import coefficient, fixed, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
-from jaxswarm.methods.flight import survey
 from jaxswarm.methods.shade.parts import FEWEST, Generation, Shrinking, Successes, crossed, other_than, written
 
 _SPREAD = 0.1  # Of F and CR about their means.
@@ -64,7 +63,7 @@ class LSHADE(Shrinking):
     batch_size: int = size(32)
     rng: str = option(*GENERATORS)
 
-    stays_inside = True
+    stays_inside = live_rows_lead = True
     _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.5, "crossover": 0.5}
     _KEPT: ClassVar[float] = 0  # The share of a memory's old value that outlasts an update.
 
@@ -142,7 +141,8 @@ class LSHADE(Shrinking):
         lowest = jnp.arctan(-mutation / _SPREAD)
         angle = lowest + random.uniform("mutation", shape, jnp.float32).astype(dtype) * (math.pi / 2 - lowest)
         rate = jnp.where(crossover < 0, 0, crossover + _SPREAD * random.normal("crossover", shape, dtype))
-        return jnp.minimum(jnp.abs(mutation + _SPREAD * jnp.tan(angle)), 1), clamp(rate, 0, 1)
+        cauchy = jnp.sin(angle) / jnp.cos(angle)  # `tan` would not vectorise.
+        return computed_once((jnp.minimum(jnp.abs(mutation + _SPREAD * cauchy), 1), clamp(rate, 0, 1)))
 
     def _best(self, state: State, own: Array) -> Array:
         return state.random.index("best", own.shape, _leading(self.best_share, state.generation))
@@ -172,7 +172,7 @@ class LSHADE(Shrinking):
 
     def diagnostics(self, state: State) -> dict[str, Array]:
         means = {name: memory.means for name, memory in state.roster.successes.memories.items()}
-        return survey(self.population(state)[0].T, state.box) | means | {"population": state.generation.size}
+        return means | {"population": state.generation.size}
 
 
 @pytree
@@ -190,7 +190,7 @@ class JSO(LSHADE):
     archive_rate: float = fixed(1.0, low=0, high=10)
     memories: int = size(5)
 
-    stays_inside = True
+    stays_inside = live_rows_lead = True
     _FIRST_MEANS: ClassVar[dict[str, float]] = {"mutation": 0.3, "crossover": 0.8}
     _KEPT: ClassVar[float] = 0.5
 

@@ -1,0 +1,144 @@
+"""Run one row of a study again, from the objects that made it or from its manifest."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+import jaxswarm
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.core.protocol import Method
+from jaxswarm.problems import benchmarks
+from jaxswarm.problems.constraints import as_constraints
+from jaxswarm.problems.problem import Problem
+from jaxswarm.studies.running.entries import Entries, gather
+from jaxswarm.studies.running.outside import ADAPTERS
+from jaxswarm.studies.running.recognition import method_changes, problem_changes, revision_change
+from jaxswarm.studies.running.records import method_record, problem_record, subject_of
+from jaxswarm.studies.running.trials import Pairing
+from jaxswarm.studies.storing.contents import IMPORTED
+from jaxswarm.studies.storing.manifest import Manifest, MethodRecord, ProblemRecord
+from jaxswarm.studies.storing.store import Cell, Part, as_run
+
+NOT_OURS = ("Outside", IMPORTED)  # As the class in a method's settings.
+
+
+def replay(
+    manifest: Manifest,
+    parts: dict[Cell, list[Part]],
+    known: Entries,
+    row: Any,
+    method: Any,
+    problem: Any,
+    options: dict[str, Any],
+) -> Any:
+    row = row._asdict() if hasattr(row, "_asdict") else row
+    cell, part = _locate(manifest, parts, row)
+    pairing, trial = pairing_of(manifest, cell, part, known, method, problem), int(row["trial"])
+    return pairing.solve(range(trial, trial + 1), **{"tile": part.notes()["tile"]} | options)[0]
+
+
+def diversities(
+    manifest: Manifest, parts: dict[Cell, list[Part]], known: Entries, problem: int, trials: int
+) -> dict[str, tuple[np.ndarray, np.ndarray] | None]:
+    """For each method on one problem, counts and the median diversity at them. None where there is none to be had."""
+    found: dict[str, tuple[np.ndarray, np.ndarray] | None] = {}
+    for place, record in enumerate(manifest.methods):
+        found[record.label], stored = None, parts[place, problem]
+        if stored and record.settings["class"] not in (*NOT_OURS, "auto"):
+            pairing = pairing_of(manifest, (place, problem), stored[0], known)
+            if _has_diversity(pairing.method):
+                numbers = range(min(trials, stored[-1].trials.stop))
+                result = pairing.solve(numbers, tile=stored[0].notes()["tile"], diagnostics=["diversity"])
+                found[record.label] = result.history_nfev, np.median(result.diagnostics["diversity"], axis=0)
+    return found
+
+
+def _has_diversity(method: Any) -> bool:
+    kind = type(resolve_method(method))
+    return any(getattr(kind, name, None) not in (None, getattr(Method, name)) for name in ("population", "diagnostics"))
+
+
+def pairing_of(
+    manifest: Manifest, cell: Cell, part: Part, known: Entries, method: Any = None, problem: Any = None
+) -> Pairing:
+    """What made the trials of this part. It raises if that cannot be had, or has changed."""
+    ours, theirs = manifest.methods[cell[0]], as_run(manifest.problems[cell[1]], part)
+    method = method_of(ours, known) if method is None else method
+    if problem is None:
+        problem = known.problems.get(theirs.key) or _stored_problem(theirs)
+    given = gather({ours.label: method}, [problem], theirs.noisy)
+    method, (problem,) = given.methods[ours.label], given.problems.values()
+    pairing = Pairing(cell, ours.label, method, problem, theirs, manifest.settings)
+    _check_unchanged(ours, pairing, part)
+    return pairing
+
+
+def method_of(record: MethodRecord, known: Entries) -> Any:
+    if record.imported:
+        raise ValueError(f"{record.label}'s runs were imported, so they cannot be run again.")
+    return known.methods[record.label] if record.label in known.methods else _stored_method(record)
+
+
+def _locate(manifest: Manifest, parts: dict[Cell, list[Part]], row: Any) -> tuple[Cell, Part]:
+    wanted = (row["method"], row["function"], row["dim"], row["instance"])
+    for method, problem in manifest.cells():
+        if (manifest.methods[method].label, *manifest.problems[problem].key) == wanted:
+            for part in parts[method, problem]:
+                if int(row["trial"]) in part.trials:
+                    return (method, problem), part
+    raise ValueError(
+        f"This study has no trial {row['trial']} of {wanted[0]!r} on {wanted[1]!r}. Pass a row of its frame."
+    )
+
+
+def _check_unchanged(ours: MethodRecord, pairing: Pairing, part: Part) -> None:
+    method, problem, theirs = pairing.method, pairing.problem, pairing.record
+    subject, now = subject_of(problem, pairing.settings.dtype), method_record(ours.label, method)
+    asked = dataclasses.replace(
+        problem_record(problem, subject, theirs.max_evals, theirs.seed), gradients=theirs.gradients
+    )
+    reasons = [*method_changes(ours, now, method), *problem_changes(theirs, asked, problem, subject, [part])]
+    if not reasons and ours.identity.revised(now.identity, bool(as_constraints(problem.constraints))):
+        raise ValueError(f"This would not repeat the stored trial: {revision_change(ours, now.identity.revisions)}.")
+    if reasons:
+        raise ValueError(
+            f"This would not repeat the stored trial: {'; '.join(reasons)}. Pass method= and problem= as they were."
+        )
+
+
+def _stored_method(record: MethodRecord) -> Any:
+    settings = dict(record.settings)
+    if settings["class"] != "Outside":
+        if record.identity.reach.code:
+            raise _not_stored("method", record.label)
+        return record.name or _rebuilt(settings, record.label)
+    if record.name not in ADAPTERS:
+        raise _not_stored("method", record.label)
+    del settings["class"], settings["name"]
+    return dataclasses.replace(ADAPTERS[record.name], settings=settings)
+
+
+def _rebuilt(described: Any, label: str) -> Any:
+    """Undo `describe`. Only the library's own public dataclasses can be named by a file."""
+    if isinstance(described, list):
+        return tuple(_rebuilt(item, label) for item in described)
+    if not isinstance(described, dict):
+        return described
+    kind = getattr(jaxswarm, described["class"], None)
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        raise _not_stored("method", label)
+    return kind(**{name: _rebuilt(value, label) for name, value in described.items() if name != "class"})
+
+
+def _stored_problem(record: ProblemRecord) -> Problem:
+    if not benchmarks.is_benchmark_name(record.name):
+        raise _not_stored("problem", record.name)
+    return benchmarks.get(record.name, record.dim, record.instance)
+
+
+def _not_stored(what: str, name: str) -> ValueError:
+    return ValueError(
+        f"A study stores no code, so it cannot rebuild the {what} {name!r}. Pass it as {what}= to replay, or take the "
+        "study from a call of compare that includes it. That runs nothing which is stored."
+    )

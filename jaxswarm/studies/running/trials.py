@@ -1,0 +1,196 @@
+"""Run trials of one method on one problem, and turn them into rows."""
+
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from jaxswarm.api.finish import NoGradientError
+from jaxswarm.api.minimize import minimize, set_up_as_asked, set_up_at_default_precision
+from jaxswarm.api.plan import resolve_method
+from jaxswarm.api.result import Result
+from jaxswarm.api.setup import Request, Setup
+from jaxswarm.engine.compiled import CompiledDriver
+from jaxswarm.engine.ledger import Status, sample_counts
+from jaxswarm.engine.programs import precision
+from jaxswarm.problems.constraints import as_constraints
+from jaxswarm.problems.problem import Problem
+from jaxswarm.problems.reach import is_ours
+from jaxswarm.problems.space import Space
+from jaxswarm.studies.running import outside
+from jaxswarm.studies.running.entries import Entries
+from jaxswarm.studies.running.scoring import on_host
+from jaxswarm.studies.statistics import cec
+from jaxswarm.studies.statistics.curves import CURVE_TRIALS
+from jaxswarm.studies.storing.manifest import TARGETS, Manifest, ProblemRecord, Settings
+from jaxswarm.studies.storing.store import Cell
+
+Write = Callable[[Cell, range, pa.Table, dict[str, Any]], None]
+
+_LONGEST_NOTE = 300
+_MORE_SAMPLES = 110  # Besides those that a competition asks for.
+_ENDED = (Status.TARGET, Status.PATIENCE, Status.CONVERGED)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """One method on one problem, with all that its trials depend on."""
+
+    cell: Cell
+    label: str
+    method: Any
+    problem: Problem
+    record: ProblemRecord
+    settings: Settings
+
+    @classmethod
+    def of(cls, manifest: Manifest, cell: Cell, entries: Entries) -> "Pairing":
+        label, record = manifest.methods[cell[0]].label, manifest.problems[cell[1]]
+        return cls(cell, label, entries.methods[label], entries.problems[record.key], record, manifest.settings)
+
+    @property
+    def on_host(self) -> bool:
+        return isinstance(self.method, outside.Outside) or on_host(self.problem)
+
+    @property
+    def origin(self) -> float:
+        """What errors are measured from: the optimum, rounded as the objective's values are."""
+        return float(np.asarray(self.record.optimum or 0, self.settings.dtype))
+
+    def plan(self, trials: int) -> int:
+        """Return the tile for so many trials. Raises what running them would raise about the settings."""
+        if isinstance(self.method, outside.Outside):
+            outside.rehearse(self.method, Space(self.problem.space, self.settings.dtype), self.record.max_evals)
+            return 1
+        self._require_allowed_gradients()
+        setup = self.set_up(range(trials))
+        if not self.on_host and not is_ours(type(self.method)) and not isinstance(self.method, str):
+            with precision(setup.space.dtype):
+                CompiledDriver(setup.search).trace()  # Tracing finds the mistakes in a new method.
+        return setup.search.layout.tile
+
+    def set_up(self, trials: range) -> Setup:
+        """The search that `solve` would run."""
+        given, known = self._arguments(trials), {field.name for field in fields(Request)}
+        dtype = np.dtype(self.settings.dtype)
+        given.setdefault("polish", "auto")
+        given.update(fun=self.problem.fun, space=self.problem.space, on_host=self.on_host, dtype=dtype)
+        request = Request(**{name: given[name] for name in known & given.keys()})
+        return set_up_at_default_precision(request) if dtype == np.float64 else set_up_as_asked(request)
+
+    def _require_allowed_gradients(self) -> None:
+        by_method = getattr(resolve_method(self.method), "uses_gradient", False)
+        if not self.record.gradients and (by_method or self.settings.options.get("polish") is not None):
+            asker = self.label if by_method else f"polish={self.settings.options['polish']!r}"
+            raise ValueError(
+                f"{asker} needs gradients, which the rules of {self.record.name} forbid. "
+                "Leave it out, or allow them with dataclasses.replace(problem, gradients=True)."
+            )
+
+    def run(self, trials: range, write: Write) -> None:
+        start = time.perf_counter()
+        self.keep(trials, lambda: self.solve(trials), lambda: time.perf_counter() - start, write)
+
+    def keep(self, trials: range, solve: Callable[[], Result], seconds: Callable[[], float], write: Write) -> None:
+        """Write a row for each trial, and what holds for all of them. After an error, write those that had ended."""
+
+        def store(kept: range, result: Result) -> None:
+            notes = self._notes(result) | {"seconds_per_trial": seconds() / len(kept)}
+            write(self.cell, kept, self._rows(kept, result), notes)
+
+        try:
+            result = solve()
+        except BaseException as error:
+            so_far: Any = getattr(error, "result", None)
+            if not isinstance(error, NoGradientError) and (count := self._ended(so_far)):
+                store(trials[:count], so_far[:count])
+            raise
+        store(trials, result)
+
+    def _ended(self, so_far: Any) -> int:
+        """How many of the first trials need nothing more, if an error carried a result."""
+        if not isinstance(so_far, Result) or np.ndim(so_far.fun) != 1:
+            return 0
+        ended = (so_far.nfev >= self.record.max_evals) | np.isin(so_far.status, _ENDED)
+        return len(list(itertools.takewhile(bool, ended)))
+
+    def _notes(self, result: Result) -> dict[str, Any]:
+        notes = {"tile": result.tile, "history_nfev": result.history_nfev.tolist()}
+        if raised := [note for note in result._notes if "raised" in note]:
+            notes["raised"] = " ".join(raised[0].split())[:_LONGEST_NOTE]
+        if on_host(self.problem) and not self.record.noisy and np.isfinite((best := result.best()).fun):
+            with suppress(ValueError):  # Options of a Choice that cannot be compared have no coordinates.
+                point = Space(self.problem.space, self.settings.dtype).encode(best.x)[0]
+                notes["best"] = {"point": point.tolist(), "scores": [float(best.fun), float(best.violation)]}
+        return notes
+
+    def solve(self, trials: range, **options: Any) -> Result:
+        arguments = self._arguments(trials)
+        if not isinstance(self.method, outside.Outside):
+            if self.settings.dtype == "float64":  # The default, which an objective that needs float32 can leave.
+                del arguments["dtype"]
+            return minimize(self.problem.fun, self.problem.space, **arguments | options)
+        if unknown := options.keys() - {"tile"}:
+            raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")
+        used = ("max_evals", "trials", "seed", "dtype", "target", "milestones")
+        return outside.solve(self.method, self.problem, *(arguments[name] for name in used))
+
+    def _arguments(self, trials: range) -> dict[str, Any]:
+        settings = self.settings
+        rules: dict[str, Any] = {} if self.record.gradients else {"polish": None}
+        if found := cec.member(self.record.name):
+            checkpoints = cec.checkpoints(found[0], self.record.dim, self.record.max_evals)
+            rules["history"] = np.r_[checkpoints, sample_counts(checkpoints[0], self.record.max_evals, _MORE_SAMPLES)]
+        return (
+            settings.options
+            | rules
+            | {
+                "noisy": self.record.noisy,
+                "method": self.method,
+                "args": self.problem.args,
+                "constraints": as_constraints(self.problem.constraints),
+                "max_evals": self.record.max_evals,
+                "trials": trials,
+                "seed": self.record.seed,
+                "dtype": settings.dtype,
+                "tile": settings.tile,
+                "progress": False,
+                "target": None if settings.target is None else self.origin + settings.target,
+                "milestones": self.origin + np.r_[TARGETS, settings.threshold],
+            }
+        )
+
+    def _rows(self, trials: range, result: Result) -> pa.Table:
+        record, count = self.record, len(trials)
+        fun, violation = np.asarray(result.fun, float), np.asarray(result.violation, float)
+        reached = np.maximum(result.reached, 0).astype(np.int32) * (record.optimum is not None)
+        names = {status.value: status.name.lower() for status in Status}
+        columns = {
+            "method": pa.repeat(self.label, count),
+            "function": pa.repeat(record.name, count),
+            "dim": np.full(count, record.dim),
+            "instance": np.full(count, record.instance),
+            "trial": np.array(trials),
+            "seed": np.full(count, record.seed),
+            "fun": fun,
+            "optimum": np.full(count, record.optimum, float),
+            "error": np.where(np.isfinite(fun) & (violation == 0), fun - self.origin, np.inf),
+            "violation": violation,
+            "nfev": np.asarray(result.nfev, np.int64),
+            "n_failed": np.asarray(result.n_failed, np.int64),
+            "solved_at": reached[:, -1].astype(np.int64),
+            "status": [names[status] for status in np.asarray(result.status).tolist()],
+            "reached": _lists(reached[:, :-1]),
+        }
+        if trials.start < CURVE_TRIALS:
+            columns["history"] = _lists(np.asarray(result.history, float) - self.origin)
+        return pa.table(columns)
+
+
+def _lists(rows: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
