@@ -3,7 +3,6 @@
     python scripts/bench_constraints.py solve [--problems g05 chain] [--solvers auto de slsqp scipy-de]
     python scripts/bench_constraints.py derivatives
     python scripts/bench_constraints.py first-call
-    python scripts/bench_constraints.py programs FOLDER
 
 A trial succeeds once it scores a feasible point within 1e-4 of the best known value, and then stops. All solvers have
 the default budget of 10,000 evaluations per dimension. SLSQP gets JAX's derivatives, which are not counted, and draws
@@ -16,7 +15,6 @@ import subprocess
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -100,7 +98,10 @@ class Flat:
 
         self._values, self.slopes = jax.jit(values), jax.jit(jax.jacfwd(values))
         shapes = [np.shape(each.fun(space.decode(jnp.asarray(space.box.high)))) for each in constraints]
-        limits = [np.broadcast_arrays(*each.limits(), np.zeros(shape))[:2] for each, shape in zip(constraints, shapes)]
+        limits = [
+            np.broadcast_arrays(*each.limits(), np.zeros(shape))[:2]
+            for each, shape in zip(constraints, shapes, strict=True)
+        ]
         aims = [each.aims(shape)[:2] for each, shape in zip(constraints, shapes, strict=True)]
         self.limits, self.aims = (np.hstack([np.empty((2, 0)), *parts]) for parts in (limits, aims))
 
@@ -199,7 +200,7 @@ def derivatives(options):
         floors = js.Constraint(lambda x: rows @ x, low=limits)
         return js.minimize(lambda x: x @ hessian @ x / 2, [(-2, 2)] * 3, constraints=floors).fun
 
-    report("Shadow prices of a quadratic programme", least, limits, [*prices, 0])
+    report("Shadow prices of a quadratic programme", least, limits, np.r_[prices, 0])
 
 
 def first_call(options):
@@ -218,16 +219,10 @@ def first_call(options):
         print(f"| {name} | {free:.1f} s | {held:.1f} s | {held / free:.2f} |", flush=True)
 
 
-def programs(options):
-    for path in sorted(options.folder.glob("*.py")):
-        print(path.name, "exits", subprocess.run([sys.executable, path], check=False).returncode, flush=True)
-
-
 if __name__ == "__main__":
-    parts = {"solve": solve, "derivatives": derivatives, "first-call": first_call, "programs": programs}
+    parts = {"solve": solve, "derivatives": derivatives, "first-call": first_call}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("../shared/cases/constraints"))
     parser.add_argument("--problems", nargs="+", help="the ends of their names")
     parser.add_argument("--solvers", nargs="+", default=["auto", "de", "slsqp", "scipy-de"])
     parser.add_argument("--trials", type=int, default=25)

@@ -76,7 +76,7 @@ def require_same_objective(saved: Saved, setup: Setup, best: Scored | None = Non
 
 def is_revised(saved: Saved, setup: Setup) -> bool:
     """Whether the method or the polish has another revision than the one whose state was saved."""
-    return any(then.revised(now) for then, now in _method_pairs(saved, setup).values())
+    return any(then.revised(now, setup.search.job.constrained) for then, now in _method_pairs(saved, setup).values())
 
 
 def scored(point: Any, value: Any, violation: Any) -> Scored | None:

@@ -17,7 +17,7 @@ from jaxswarm.gradients.minimum import Landscape, Minimum, minimum_near
 def near_minima(
     inputs: Inputs, find: Callable[..., Any], values: list[Array], tangents: Tangents, points: Array
 ) -> Any:
-    """`find(values, points)`, unless the derivative cannot be had. A minimum does not depend on where a search began."""
+    """`find(values, points)`, unless the derivative cannot be had. Where the search began does not matter."""
     inputs.refuse_coefficients(tangents)
     if objective_of(inputs.filled(values)).noisy:
         raise ValueError('The best point of a noisy objective is no stationary point. Pass diff="finite".')

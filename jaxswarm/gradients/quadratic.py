@@ -46,7 +46,7 @@ def solve_quadratic(hessian: Array, slope: Array, rows: Array, low: Array, high:
 
 
 def _interior_point(hessian: Array, slope: Array, rows: Array, limits: Array, price: Array) -> tuple[Array, ...]:
-    """For each side of each row, `gaps` hold its slack and its breach, and `duals` its force and the price less that."""
+    """For each side of a row, `gaps` hold its slack and its breach, and `duals` its force and the price less that."""
     count, dim = rows.shape
     eps = float(jnp.finfo(slope.dtype).eps)
     sides = jnp.array([[-1], [1]], slope.dtype)
