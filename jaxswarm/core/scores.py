@@ -73,7 +73,7 @@ class Scores:
     def best(self) -> tuple[Array, "Scores"]:
         """That index, and its score."""
         index, least = ranking.first_least(self._arrays())
-        return index, Scores(*reversed(least))
+        return index, Scores(least[-1], least[0] if len(least) > 1 else None)
 
     def ranks(self) -> Array:
         """Each point's place, from 0 for the best. Ties go by index."""

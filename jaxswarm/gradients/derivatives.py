@@ -39,7 +39,7 @@ def run_differentiably(search: Search, source: Source, diff: str) -> Trial:
     score, solution = ledger.record.score, ledger.solution
     found = (ledger.record.point, score.value, None if solution is None else solution.multipliers)
     if full is not None:
-        point, value, multipliers = with_rule(functools.partial(kkt_tangents, inputs), values, found)
+        point, value, multipliers = with_rule(functools.partial(kkt_tangents, inputs), values, found, score.feasible)
     else:
         point, value = with_rule(_rule(inputs, source, diff), values, found[:2])
         multipliers = None if solution is None else inputs.guarded(solution.multipliers, values)

@@ -144,10 +144,10 @@ def _newton(problem: Programme, found: Array, near: Array) -> Saddle:
 def _no_worse(problem: Programme, unknowns: Array, found: Array, here: _Linearised) -> Array:
     """Newton's method cannot see a NaN region or a jump that the search was pressed against."""
     dim, eps = problem.box.dim, jnp.finfo(found.dtype).eps
-    before, violation, *_, tolerance = problem.in_full(found)
+    before, *_, tolerance = problem.in_full(found)
     leeway = 2 * (jnp.abs(unknowns[dim:-dim]) * tolerance).sum()
     rounding = 100 * eps * (jnp.abs(before) + ((jnp.abs(found) + problem.box.width) / here.scale[:dim]).max() ** 2)
-    return (violation == 0) & (problem.rows(unknowns[:dim])[0] <= before + leeway + rounding)
+    return problem.rows(unknowns[:dim])[0] <= before + leeway + rounding
 
 
 def _smooth(problem: Programme, unknowns: Array, sides: Array, here: _Linearised, reach: Array) -> Array:

@@ -88,7 +88,7 @@ def _interior_point(hessian: Array, slope: Array, rows: Array, limits: Array, pr
 
     duals = jnp.stack([jnp.ones_like(limits), jnp.broadcast_to(price - 1, limits.shape)])
     gaps = jnp.stack([jnp.maximum(limits, 1), 1 / duals[1]])
-    first = (jnp.int32(0), jnp.ones((), bool), jnp.zeros_like(slope), gaps, duals)
+    first: tuple[Array, ...] = (jnp.int32(0), jnp.ones((), bool), jnp.zeros_like(slope), gaps, duals)
     return lax.while_loop(lambda carry: (carry[0] < _MOST_ITERATIONS) & carry[1], iterate, first)[2:]
 
 

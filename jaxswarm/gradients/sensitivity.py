@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,10 +15,14 @@ from jaxswarm.gradients.inputs import Inputs, Tangents, objective_of, spread, ta
 from jaxswarm.gradients.kkt import Programme, Saddle, saddle_near
 
 
-def kkt_tangents(inputs: Inputs, values: list[Array], tangents: Tangents, found: tuple) -> tuple:
-    """The tangents of the best points, their values, and their multipliers unless those are None."""
+def kkt_tangents(inputs: Inputs, values: list[Array], tangents: Tangents, found: tuple, feasible: Array) -> tuple:
+    """The tangents of the best points, their values, and their multipliers unless those are None.
+
+    `feasible` is the search's own verdict. Computed again, a point on a limit could round to the other side.
+    """
     points, _, multipliers = found
     saddles = near_minima(inputs, functools.partial(_each, inputs, saddle_near), values, tangents, points)
+    saddles = replace(saddles, stationary=saddles.stationary & feasible, isolated=saddles.isolated & feasible)
     unknowns, dim = _unknowns(inputs, values, saddles), points.shape[1]
     # The envelope theorem: the unknowns move, but that does not change the Lagrangian.
     arguments = (unknowns, saddles.sides)

@@ -87,8 +87,8 @@ class SQP(Method):
             samples, sides = jax.vmap(_differentiated, (0, 0, None))(points, scores, box), state.sides
         else:
             shape = (self.starts, self.batch // self.starts)
-            batches = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), (points, scores))
-            samples, sides = jax.vmap(self._differenced, (0, 0, 0, 0, None))(*batches, old.here, state.sides, box)
+            points, scores = jax.tree.map(lambda leaf: leaf.reshape(*shape, *leaf.shape[1:]), (points, scores))
+            samples, sides = jax.vmap(self._differenced, (0, 0, 0, 0, None))(points, scores, old.here, state.sides, box)
         resolution = eps**0.7 if self.probed is None else eps**0.55
 
         def advance(follower: Follower, sample: Sample) -> Follower:
@@ -160,7 +160,7 @@ class SQP(Method):
 
 
 def _differentiated(point: Array, score: Scores, box: Box) -> Sample:
-    assert score.constraints is not None
+    assert score.constraints is not None and score.gradient is not None
     width = movable_width(box)
     slope, jacobian = (jnp.where(width > 0, each * width, 0) for each in (score.gradient, score.constraints.jacobian))
     return Sample(point, score.value, score.feasible, slope, replace(score.constraints, jacobian=jacobian))
