@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
-
 from jaxswarm.engine.checkpoint import Saved
 from jaxswarm.engine.compiled import Queue
 from jaxswarm.engine.driver import RENEWED, Driver, Group
@@ -29,5 +27,5 @@ def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool
         return Group(RENEWED, Queue(saved.tree(f"{prefix}.table", shapes.table), Trial(None, []), None), True, nfev)  # type: ignore[arg-type]
     trials = replace(shapes.trial, state=None)
     # The host may be scoring the last batch already, so that is entered first.
-    batch = Batch(*jax.device_put([saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")]))
-    return Group(RENEWED, saved.tree(prefix, Asking(trials, batch)), False, nfev)
+    batch: list[Any] = [saved.arrays[f"{prefix}.batch.{name}"] for name in ("points", "live")]
+    return Group(RENEWED, saved.tree(prefix, Asking(trials, Batch(*batch))), False, nfev)

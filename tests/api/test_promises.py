@@ -16,19 +16,18 @@ BOX, CENTRE = np.array([(-5.0, 5.0)] * DIM), np.array([1.5, -2, 3, 0.5])
 every_method = pytest.mark.parametrize("method", METHODS)
 
 
-def bowl(x, centre, widths, scale, offset, nan_above, box):
+def bowl(x, centre, widths, scale, offset, nan_above, box, xp=jnp):
     """One program for all cases. Outside the box it is so low that any visit there would be the result."""
     value = scale * (((x - centre) / widths) ** 2).sum() + offset
     outside = ((x < box[:, 0]) | (x > box[:, 1])).any()
-    return jnp.where(outside, -1e30, jnp.where(x[0] > nan_above, jnp.nan, value))
+    return xp.where(outside, -1e30, xp.where(x[0] > nan_above, jnp.nan, value))
 
 
 def run(method, box=BOX, centre=CENTRE, scale=1.0, offset=0.0, nan_above=np.inf, **options):
     args = (centre, np.maximum(box[:, 1] - box[:, 0], 1e-9) / 10, scale, offset, nan_above, box)
     settings = {"max_evals": BUDGET, "trials": TRIALS, "tile": 2, "dtype": "float64", "target": -np.inf} | options
     r = js.minimize(bowl, box, method=method, args=args, **settings)
-    with jax.enable_x64(True):
-        values = np.array(jax.vmap(lambda x: bowl(x, *args))(r.x))
+    values = np.array([bowl(x, *args, xp=np) for x in r.x])
     np.testing.assert_allclose(r.fun[r.success], values[r.success], rtol=1e-12)
     assert (r.fun > -1e29).all() and (r.nfev <= BUDGET).all()
     return r
@@ -104,7 +103,7 @@ def test_new_coefficients_need_no_recompile_and_take_effect(compiles):
     other = run(js.PSO(inertia=[0.5, 0.5], cognitive=2))
     assert not compiles and (usual.history[:, 70] != other.history[:, 70]).all()
     run(js.PSO(particles=23))
-    assert len(compiles) == 1
+    assert [each["fun_name"] for each in compiles].count("jit(_run)") == 1
 
 
 @every_method

@@ -10,7 +10,7 @@ import jaxswarm as js
 from tests.engine.format_1 import calls
 
 FILES = Path(calls.__file__).parent
-REVISED = {"cma", "auto", "plain", "host-auto", "optimizer-cma", "optimizer-auto"}
+REVISED = {"cma", "auto", "plain", "constrained", "host-auto", "optimizer-cma", "optimizer-auto"}
 
 
 def stored(name, part):

@@ -111,12 +111,12 @@ def test_log_scales_and_whole_numbers_in_a_pytree_under_vmap_and_twice():
     np.testing.assert_allclose(second[0, :, 1, 1], [0, 0, 2], atol=1e-8)
 
 
-def test_an_active_constraint_spoils_its_own_row_of_trial_args_and_no_other():
+def test_an_active_constraint_holds_its_own_row_of_trial_args_and_no_other():
     def total(rows):
         result = search(valley, trial_args=(rows,), constraints=js.Constraint(lambda x, t: x[0], high=0.6), tile=1)
         return (result.x[:, 0] + result.violation).sum()
 
-    np.testing.assert_allclose(jax.jit(jax.grad(total))(jnp.array([1, 1.2001, 3, -1])), [0.5, NAN, NAN, 0.5])
+    np.testing.assert_allclose(jax.jit(jax.grad(total))(jnp.array([1, 1.2001, 3, -1])), [0.5, 0, 0, 0.5], atol=1e-12)
 
 
 def test_many_dimensions_need_no_matrix():

@@ -121,7 +121,7 @@ def test_compiled_batches_give_what_numpy_gives(suite):
 
     def score(problem, space, rows):
         objective = Source(problem.fun, space, (), (), problem.constraints, False).objective()
-        return objective.plain.on_rows(rows, np.zeros(2, np.uint32), ())
+        return objective.plain.on_columns(rows.T, np.zeros(2, np.uint32), ())
 
     with jax.enable_x64(True):
         results = jax.jit(lambda points: list(map(score, problems, spaces, points)))(points)

@@ -105,7 +105,8 @@ class _Plan:
 
     def __init__(self, store: Store, call: Call) -> None:
         self.store, self.call, self.parts = store, call, store.all_parts()
-        self.stored, self.changed = Contents(store), dict[str, list[str]]()
+        self.stored = Contents(store, store.stored())  # A damaged record of a run is about to be written again.
+        self.changed: dict[str, list[str]] = {}
         self.methods, self.problems = list(store.whole.methods), list(store.whole.problems)
         self._require_same_settings()
         self.method_places = [self._place_method(record) for record in call.manifest.methods]

@@ -140,8 +140,10 @@ class Store:
         asked: dict[Cell, int] = defaultdict(int)
         for trials, _, cells in self._runs():
             asked.update({place: max(asked[place], trials) for place in cells})
-        stored = {cell: parts[-1].trials.stop if parts else 0 for cell, parts in self.parts().items()}
-        return {cell: max(count, asked[self.place_of(cell)]) for cell, count in stored.items()}
+        return {cell: max(count, asked[self.place_of(cell)]) for cell, count in self.stored().items()}
+
+    def stored(self) -> dict[Cell, int]:
+        return {cell: parts[-1].trials.stop if parts else 0 for cell, parts in self.parts().items()}
 
     def _runs(self) -> Iterator[tuple[int, _Run, list[Cell]]]:
         for path, name in self._list("runs", _RUN_NAME):
