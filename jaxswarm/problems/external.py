@@ -29,6 +29,10 @@ class External:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.fun(*arguments, **keywords)
 
+    @property
+    def pool_size(self) -> int:
+        return 1 if self.executor is None else getattr(self.executor, "_max_workers", os.cpu_count() or 1)
+
 
 def external(fun: Callable[..., Any], vectorized: bool = False, executor: Executor | None = None) -> External:
     """Mark a function to be called as it is, with NumPy values, and never traced.
@@ -86,6 +90,11 @@ class HostObjective:
         self.errors: list[Exception] = []  # From the last batch: one for each point whose call raised.
         self.first_error: Exception | None = None
         self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values, if a stage follows them.
+
+    @property
+    def workers(self) -> int:
+        """How many calls of the objective can run at once."""
+        return self.function.pool_size
 
     def score(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> tuple[np.ndarray, np.ndarray | None]:
         """Values and violations of the rows. `trial` is the row of `trial_args` that they are scored with."""
@@ -194,8 +203,7 @@ def _in_full(constraint: Constraint, rows: Any, shape: tuple[int, ...]) -> np.nd
 def _parts(function: External, count: int) -> Sequence[int | slice]:
     if not function.vectorized:
         return range(count)
-    workers = 1 if function.executor is None else getattr(function.executor, "_max_workers", os.cpu_count() or 1)
-    length = math.ceil(count / workers)
+    length = math.ceil(count / function.pool_size)
     return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 
