@@ -37,8 +37,10 @@ from .methods.spso import SPSO2011 as SPSO2011
 from .problems.constraints import Constraint as Constraint
 from .problems.external import external as external
 from .problems.problem import Problem as Problem
+from .problems.variables import Around as Around
 from .problems.variables import Choice as Choice
 from .problems.variables import Int as Int
+from .problems.variables import Permutation as Permutation
 from .problems.variables import Real as Real
 from .studies.compare import compare as compare
 from .studies.presentation.run_plots import animate as animate

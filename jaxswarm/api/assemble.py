@@ -30,7 +30,7 @@ def result_of(
 
     `shapes` are those of the constraints' values: a list, or one for a constraint that was given alone.
     """
-    table = table if is_traced(table) else concluded(table, search.job.box)
+    table = table if is_traced(table) else concluded(table, (space.rows or space).box)
     ledger, rules = booked(table), search.job.rules
     xp = jnp if is_traced(table) else np
     score = ledger.record.score
@@ -40,6 +40,8 @@ def result_of(
     unspent = xp.where(finished, Status.CONVERGED.value, reason.value)
     ended = xp.where(ledger.nfev >= rules.max_evals, Status.MAX_EVALS.value, unspent)
     status = xp.where(ledger.status == Status.RUNNING.value, ended, ledger.status)
+    if space.open:
+        status = xp.where(space.ran_away(ledger.record.point), Status.RAN_AWAY.value, status)
     status = xp.where(violation > 0, Status.INFEASIBLE.value, status)
     status = xp.where(score.failed, Status.NO_FINITE_VALUE.value, status)
     counts, kept = np.unique(() if rules.grid is None else rules.grid, return_index=True)
@@ -79,11 +81,12 @@ def _columns(history: Any, kept: np.ndarray, finished: Any) -> Any:
 
 
 def _decoded(search: Search, space: Space, points: Any) -> Any:
+    limits = (space.rows or space).limits
     if is_traced(points):
-        return space.decode(points)
-    values = space.values(points.copy(), np)
-    if search.job.objective is not None and any(slot.log for slot in space.slots):
+        return space.decode(points, limits)
+    values, curved = space.values(points.copy(), np, limits), [slot.log or slot.open for slot in space.slots]
+    if search.job.objective is not None and any(curved):
         # XLA's exp and NumPy's differ in the last bit, and x must be the very point that the objective saw.
-        seen = jax.device_get(space.values(jnp.asarray(points), jnp))
-        values = [np.array(a) if slot.log else b for slot, a, b in zip(space.slots, seen, values, strict=True)]
+        seen = jax.device_get(space.values(jnp.asarray(points), jnp, limits))
+        values = [np.array(a) if bent else b for bent, a, b in zip(curved, seen, values, strict=True)]
     return space.assemble(values)

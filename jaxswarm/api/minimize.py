@@ -31,7 +31,7 @@ from jaxswarm.problems.source import Source
 
 def minimize(
     fun: Callable[..., Any],
-    space: Any,
+    space: Any = None,
     *,
     method: Any = "auto",
     max_evals: int | None = None,
@@ -40,6 +40,8 @@ def minimize(
     args: Any = (),
     trial_args: Any = (),
     x0: Any = None,
+    trial_space: Any = None,
+    trial_x0: Any = None,
     constraints: Any = (),
     noisy: bool = False,
     target: float | None = None,
@@ -61,7 +63,8 @@ def minimize(
 
     Args:
         fun: `fun(x, *args)` scores one point. Write it with `jax.numpy`, or wrap it in `external`.
-        space: A list of (low, high) pairs, or any pytree of `Real`, `Int`, `Choice` and pairs.
+        space: A list of (low, high) pairs, or any pytree of pairs, `Real`, `Int`, `Choice`, `Permutation` and
+            `Around`. A bound of None is an open end, which needs `x0`.
         method: "auto", "pso", "annealed", "aio", "de", "cma", "lshade", "jso", "lsrtde", "clpso", "spso2011", "gwo",
             or a method such as `AIO(particles=20)`.
         max_evals: The budget of each trial. The default is 10,000 for each dimension.
@@ -70,6 +73,8 @@ def minimize(
         args: Passed to `fun` and to the constraints after the point. New values of one shape need no recompile.
         trial_args: Passed after `args`, with one row of each for each trial.
         x0: One guess or several, which are evaluated as given.
+        trial_space: In place of `space`, one whose limits have a row for each trial.
+        trial_x0: In place of `x0`, a guess for each trial, as rows.
         constraints: One `Constraint` or a list of them. SciPy's kinds work too.
         noisy: Whether `fun` is random. It then takes `key=`, a fresh JAX key for each evaluation.
         target: Stop a trial once a feasible value is at most this.
@@ -104,6 +109,8 @@ def minimize(
         abreast=callback is not None or max_seconds is not None,
         polish=polish,
         listed=listed,
+        trial_space=trial_space,
+        trial_x0=trial_x0,
     )
     setup = set_up_at_default_precision(request, checkpoint) if dtype is None else set_up_as_asked(request)
     widened = setup.space.dtype.itemsize == 8 and not wide_by_default()

@@ -31,7 +31,7 @@ def manifest_of(setup: Setup) -> dict[str, Any]:
         "seed": int(job.seed.first) << 32 | int(job.seed.second),
         "trials": search.count,
         "trial indices": digest(search.indices),
-        "x0": data_digest(job.guesses),
+        "x0": data_digest((setup.space.rows or setup.space).start),
         "target": describe(rules.target),
         "patience": describe(rules.patience),
         "noisy": source.noisy,

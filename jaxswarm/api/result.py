@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxswarm.core.pytree import is_traced, pytree, static
+from jaxswarm.core.pytree import is_traced, map_in_order, pytree, static
 from jaxswarm.engine.diagnostics import POSITION_TRIALS
 from jaxswarm.engine.ledger import Status
 
 _REASONS = {
+    Status.RAN_AWAY: "The search ran away through an open end, so the objective seems to have no minimum. Give bounds.",
     Status.NO_FINITE_VALUE: "No point had a finite value: all were NaN or infinite.",
     Status.INFEASIBLE: "No feasible point was found, so x is the one that violates the constraints least.",
     Status.RUNNING: "The search is still running.",
@@ -108,7 +109,7 @@ class Result:
             rows = np.arange(len(self.fun))[index] if np.ndim(self.fun) == 1 else None
             if rows is None or (rows < POSITION_TRIALS).all():
                 chosen.diagnostics["positions"] = self.diagnostics["positions"][index if rows is None else rows]
-        x = _map_in_order(lambda leaf: xp.asarray(leaf)[index], self.x)
+        x = map_in_order(lambda leaf: xp.asarray(leaf)[index], self.x)
         one = xp is np and chosen.status.ndim == 0
         return replace(chosen, x=x, status=Status(int(chosen.status)) if one else chosen.status)
 
@@ -120,7 +121,7 @@ class Result:
     def _rows(self) -> list[tuple[str, str]]:
         best, many = self.best(), np.ndim(self.fun) > 0
         with np.printoptions(precision=6, threshold=12, edgeitems=4):
-            rows = [("best x" if many else "x", str(_map_in_order(_plain, best.x)))]
+            rows = [("best x" if many else "x", str(map_in_order(_plain, best.x)))]
         rows.append(("best fun" if many else "fun", f"{best.fun:.8g}"))
         if best.violation > 0:
             rows.append(("violation", f"{best.violation:.3g}"))
@@ -174,10 +175,3 @@ def _best_so_far(result: Result) -> str:
 
 def _plain(leaf: Any) -> Any:
     return leaf.item() if getattr(leaf, "shape", None) == () else leaf
-
-
-def _map_in_order(function: Any, tree: Any) -> Any:
-    """`jax.tree.map`, except that a dict keeps the user's order of keys."""
-    if type(tree) is dict:
-        return {key: _map_in_order(function, item) for key, item in tree.items()}
-    return jax.tree.map(function, tree)

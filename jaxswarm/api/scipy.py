@@ -29,7 +29,7 @@ def scipy_method(
     maxiter: int | None = None,
     **options: Any,
 ) -> Any:
-    """Pass this as `method=` to `scipy.optimize.minimize`, with `bounds`. `options` go to `jaxswarm.minimize`.
+    """Pass this as `method=` to `scipy.optimize.minimize`. `options` go to `jaxswarm.minimize`.
 
     `fun` is called as SciPy would call it, unless the option `traced` is true. `maxfev` means `max_evals`.
     Options of other methods are ignored, with SciPy's own warning.
@@ -60,12 +60,12 @@ def scipy_method(
 
 def _box(bounds: Any, x0: Any) -> np.ndarray:
     """One (low, high) row for each element of `x0`. SciPy lets one pair stand for all."""
-    if bounds is None:
-        raise ValueError("jaxswarm searches a box. Pass bounds= to scipy.optimize.minimize.")
+    bounds = [(None, None)] if bounds is None else bounds
     rows = np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub)) if hasattr(bounds, "lb") else list(bounds)
-    box = np.array(rows, float)
+    box = np.array(rows, object)
     if box.shape not in ((1, 2), (np.size(x0), 2)):
         raise ValueError(f"bounds must have a (low, high) pair for each of the {np.size(x0)} elements of x0.")
+    box = np.where(np.equal(box, None), [-np.inf, np.inf], box).astype(float)  # type: ignore[call-overload]
     return np.broadcast_to(box, (np.size(x0), 2))
 
 

@@ -95,10 +95,13 @@ def as_arguments(given: Any) -> tuple:
     return given if type(given) is tuple else (given,)
 
 
-def trials_of(trials: Any, trial_args: tuple) -> tuple[range | np.ndarray | None, tuple]:
-    """The indices of the trials (a range from 0 for a count, None for a lone one), and `trial_args` as arrays."""
+def trials_of(trials: Any, trial_args: tuple, bounded: int | None) -> tuple[range | np.ndarray | None, tuple]:
+    """The indices of the trials (a range from 0 for a count, None for a lone one), and `trial_args` as arrays.
+
+    `bounded` is the number of rows in `trial_space` or `trial_x0`.
+    """
     trial_args = jax.tree.map(_rows, trial_args, is_leaf=lambda item: isinstance(item, list))
-    lengths = [len(leaf) for leaf in jax.tree.leaves(trial_args)]
+    lengths = [len(leaf) for leaf in jax.tree.leaves(trial_args)] + ([] if bounded is None else [bounded])
     if trials is None and not lengths:
         return None, trial_args
     if trials is None or np.ndim(trials) == 0:
@@ -109,7 +112,8 @@ def trials_of(trials: Any, trial_args: tuple) -> tuple[range | np.ndarray | None
         if not whole or indices.min() < 0 or indices.max() > MAX_TRIALS:
             raise ValueError(f"trials must be a count, or a list of trial indices from 0, but it is {trials!r}.")
     if any(length != len(indices) for length in lengths):
-        raise ValueError(f"trial_args must have one row for each of {len(indices)} trials, but has lengths {lengths}.")
+        given = "trial_args" if bounded is None else "Each of trial_args, trial_space and trial_x0"
+        raise ValueError(f"{given} must have one row for each of {len(indices)} trials, but has lengths {lengths}.")
     return indices, trial_args
 
 

@@ -53,6 +53,8 @@ class Request:
     abreast: bool = False  # Whether all trials must be under way at once.
     polish: Any = None
     listed: bool = True  # Whether the constraints came as a list, and not as one.
+    trial_space: Any = None
+    trial_x0: Any = None
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,9 @@ class Setup:
 
 def set_up(request: Request) -> Setup:
     """Check everything, and trace the objective. Call this in the scope of `engine.programs.precision`."""
-    method, space = resolve_method(request.method), Space(request.space, request.dtype)
-    indices, trial_args = trials_of(request.trials, as_arguments(request.trial_args))
-    guesses = None if request.x0 is None else space.encode(request.x0)
+    space = Space(request.space, request.dtype, request.x0, request.trial_space, request.trial_x0)
+    method, guesses = resolve_method(request.method), space.start
+    indices, trial_args = trials_of(request.trials, as_arguments(request.trial_args), space.trials)
     kind = HostObjective if request.on_host else Source
     source = kind(request.fun, space, as_arguments(request.args), trial_args, request.constraints, bool(request.noisy))
     objective = source.objective() if isinstance(source, Source) else None
@@ -115,10 +117,11 @@ def set_up(request: Request) -> Setup:
     if stages[0].watched and rules.grid is None:
         raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
     job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
+    job = job if space.rows is None else replace(job, own=jax.tree.structure(space.rows))
     job = job if sqp is None else replace(job, followed=sqp.constraints)
     count = 1 if indices is None else len(indices)
     stages = list(chain(stages, request.dtype))
-    data = [] if request.on_host else jax.tree.leaves(trial_args)
+    data = jax.tree.leaves((None if request.on_host else trial_args, space.rows))
     needs = Needs.of(job, stages, data)
     layout = _layout(request, stages, needs, None if indices is None else count)
     job = replace(job, block=choose_block(needs, stages, layout.tile, request.abreast))

@@ -9,11 +9,15 @@ from jaxswarm.core.pytree import pytree
 
 @pytree
 class Box:
-    """Limits per dimension. `discrete` marks the coordinates that are rounded before the objective sees them."""
+    """Limits per dimension. `discrete` marks the coordinates that are rounded before the objective sees them.
+
+    With open ends the limits are far-off walls, and `home` is the part that sets the `width` and holds the starts.
+    """
 
     low: Array
     high: Array
     discrete: Array | None = None
+    home: "Box | None" = None
 
     @property
     def dim(self) -> int:
@@ -21,19 +25,19 @@ class Box:
 
     @property
     def width(self) -> Array:
-        return self.high - self.low
+        return self.high - self.low if self.home is None else self.home.width
 
     @property
     def columns(self) -> "Box":
         """The same box, shaped for arrays that hold one point in each column."""
-        return Box(self.low[:, None], self.high[:, None])
+        return Box(self.low[:, None], self.high[:, None], None, None if self.home is None else self.home.columns)
 
     def clip(self, points: Array) -> Array:
         return clamp(points, self.low, self.high)
 
     def at(self, shares: Array) -> Array:
         """The points that lie the given shares of the way across."""
-        return self.clip(self.low + shares * self.width)
+        return self.clip(self.low + shares * self.width) if self.home is None else self.home.at(shares)
 
     def travel(self, start: Array, step: Array) -> tuple[Array, Array]:
         """Take a step. A coordinate that would leave goes halfway to the wall instead, and is marked as blocked."""

@@ -6,7 +6,7 @@ import inspect
 import math
 import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from types import MappingProxyType
 from typing import Any, TypeVar, dataclass_transform
@@ -78,6 +78,16 @@ def _is_plain(field: dataclasses.Field) -> bool:
 def select(condition: Any, chosen: T, otherwise: T) -> T:
     """`jnp.where` over whole pytrees."""
     return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no), chosen, otherwise)
+
+
+def map_in_order(function: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
+    """`jax.tree.map`, except that a dict keeps the user's order of keys."""
+    return in_order_of(tree, jax.tree.map(function, tree, is_leaf=is_leaf))
+
+
+def in_order_of(given: Any, tree: Any) -> Any:
+    """JAX sorts the keys of a dict. Users who unpack `values()` expect their own order."""
+    return {key: in_order_of(item, tree[key]) for key, item in given.items()} if type(given) is dict else tree
 
 
 def is_traced(tree: Any) -> bool:

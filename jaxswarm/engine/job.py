@@ -23,6 +23,7 @@ class Job:
         guesses: The rows of x0.
         block: The most iterations between two looks at the stop rules.
         followed: How many values the constraints have in all, if a stage follows them.
+        own: If each trial has its own box and guesses, the structure of the `Rows` whose leaves end its data.
     """
 
     objective: Objective | None
@@ -33,6 +34,13 @@ class Job:
     constrained: bool = static()
     block: int = static(1)
     followed: int | None = static(None)
+    own: Any = static(None)
+
+    def of_trial(self, data: list[Any]) -> "Job":
+        if self.own is None:
+            return self
+        rows = self.own.unflatten(data[-self.own.num_leaves :])
+        return replace(self, box=rows.box, guesses=rows.start, own=None)
 
 
 @pytree

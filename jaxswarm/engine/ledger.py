@@ -20,6 +20,7 @@ _MOST_IDLE = 100  # A method that asks for nothing in this many iterations runni
 class Status(enum.IntEnum):
     """Why a trial ended. The negative ones are failures."""
 
+    RAN_AWAY = -3
     NO_FINITE_VALUE = -2
     INFEASIBLE = -1
     RUNNING = 0

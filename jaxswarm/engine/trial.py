@@ -65,6 +65,7 @@ def begin(job: Job, stage: Stage, before: Method | None, trial: Trial) -> Trial:
 
 def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> tuple[Trial, Batch]:
     """Set the stage's limit, and fill its first batch with uniform points after the guesses or the known ones."""
+    job = job.of_trial(trial.data)
     box, ledger = job.box, trial.ledger
     guesses = job.guesses if ledger is None and job.guesses is not None else box.low[None][:0]
     known = None if ledger is None else _handed_on(before, trial.state, ledger)
@@ -84,6 +85,7 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
 
 def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
     """Hand the first batch, scored, to the method. If there are more points than it takes, it gets the best."""
+    job = job.of_trial(trial.data)
     batches = [] if batch.known is None else [batch.known]
     if len(batch.points):
         ledger, scores = evaluate(job, trial, batch.points, batch.live)
@@ -106,6 +108,7 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
     A stopped trial's lane still computes, but nothing that it finds is entered.
     """
+    job = job.of_trial(trial.data)
     method, active = method_now(job, stage, trial), booked(trial).active
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:

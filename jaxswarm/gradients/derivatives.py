@@ -32,7 +32,7 @@ def run_differentiably(search: Search, source: Source, diff: str) -> Trial:
     inputs, values = Inputs.of(full or search, source.space)
     if diff == "unrolled":
         return run_unrolled(inputs, values)
-    table = concluded(run_search(search), constant(search.job.box))
+    table = concluded(run_search(search), constant((source.space.rows or source.space).box))
     if not values:
         return table
     ledger = booked(table)

@@ -96,9 +96,15 @@ def _quotients(runs: Found, step: Array, resolution: Resolution) -> Found:
 
 def _found(search: Search) -> Found:
     """The best points, and their values or infinity if they are not feasible."""
-    job = search.job
-    if job.guesses is not None:
-        search = replace(search, job=replace(job, guesses=job.box.clip(job.guesses)))
+    job, own = search.job, search.job.of_trial(search.data)
+    if own.guesses is not None:  # A bound may have moved past them.
+        guesses = jnp.clip(own.guesses, own.box.low[..., None, :], own.box.high[..., None, :])
+        shared = job.own is None
+        search = (
+            replace(search, job=replace(job, guesses=guesses))
+            if shared
+            else replace(search, data=[*search.data[:-1], guesses])
+        )
     record = booked(run_search(search)).record
     whole = False if job.box.discrete is None else job.box.discrete
     return jnp.where(whole, jnp.round(record.point), record.point), record.score.feasible_value
@@ -107,19 +113,19 @@ def _found(search: Search) -> Found:
 def _resolution(search: Search, found: Found) -> Resolution:
     """Look a hundredth of a step to each side, along each axis."""
     job, (points, values) = search.job, found
-    gap, key = 0.01 * _step(values.dtype) * movable_width(job.box), jnp.zeros(2, jnp.uint32)
+    gaps = jnp.broadcast_to(0.01 * _step(values.dtype) * movable_width(job.of_trial(search.data).box), points.shape)
+    key = jnp.zeros(2, jnp.uint32)
 
     def rises(axis: Array) -> Array:
-        shifts = jnp.array([[1], [-1]], gap.dtype) * jnp.where(jnp.arange(job.box.dim) == axis, gap, 0)
+        def around(point: Array, gap: Array, data: list[Array]) -> Array:
+            shifts = jnp.array([[1], [-1]], gap.dtype) * jnp.where(jnp.arange(job.box.dim) == axis, gap, 0)
+            return objective_of(search).score(job.of_trial(data).box.clip(point + shifts), key, data).feasible_value
 
-        def around(point: Array, data: list[Array]) -> Array:
-            return objective_of(search).score(job.box.clip(point + shifts), key, data).feasible_value
-
-        return jax.vmap(around)(points, search.data) - values[:, None]
+        return jax.vmap(around)(points, gaps, search.data) - values[:, None]
 
     changes, rounding = lax.map(rises, jnp.arange(job.box.dim)), 16 * jnp.finfo(values.dtype).eps * jnp.abs(values)
     largest = jnp.where(jnp.isfinite(changes), jnp.abs(changes), 0).min(2).max(0)
-    return Resolution(gap, largest + rounding, changes.min((0, 2)) >= -rounding)
+    return Resolution(gaps, largest + rounding, changes.min((0, 2)) >= -rounding)
 
 
 def _step(dtype: Any) -> float:

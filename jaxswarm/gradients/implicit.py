@@ -82,6 +82,7 @@ def _each(inputs: Inputs, function: Callable[..., Any], values: list[Array], *ro
     job, key = search.job, jnp.zeros(2, jnp.uint32)
 
     def one(data: list[Array], *rows: Any) -> Any:
-        return function(Landscape(functools.partial(objective_of(search).plain, key=key, data=data), job.box), *rows)
+        plain = functools.partial(objective_of(search).plain, key=key, data=data)
+        return function(Landscape(plain, job.of_trial(data).box), *rows)
 
     return jax.vmap(one)(search.data, *rows)

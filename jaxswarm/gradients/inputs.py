@@ -11,11 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Layout, Search
 from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.slots import Slot
-from jaxswarm.problems.space import Space
+from jaxswarm.problems.space import Space, box_of
 
 Tangents = dict[int, Array]  # By place in the list of values, and only for those that are being differentiated.
 
@@ -40,7 +39,6 @@ class Inputs:
     roles: list[Role]
     names: list[str]
     slots: list[Slot]
-    discrete: Any
     indices: Any
     layout: Layout
 
@@ -60,23 +58,15 @@ class Inputs:
                     values.append(leaf)
                     names.append(jax.tree_util.keystr(path[-1:], simple=True))
         leaves = [None if at in holes else leaf for at, (_, leaf) in enumerate(flat)]
-        slots = [replace(slot, low=None, high=None) for slot in space.slots]
-        roles, fixed = [role for role, _ in places], (slots, job.box.discrete, search.indices, search.layout)
+        slots = [replace(slot, low=None, high=None, centre=None, scale=None) for slot in space.slots]
+        roles, fixed = [role for role, _ in places], (slots, search.indices, search.layout)
         return Inputs(leaves, structure, holes, roles, names, *fixed), values
 
     def filled(self, values: list[Array]) -> Search:
         leaves = [values[self.holes[at]] if at in self.holes else leaf for at, leaf in enumerate(self.leaves)]
         (objective, limits), data, stages, job = jax.tree.unflatten(self.structure, leaves)
-        job = replace(job, objective=objective, box=self._box(*limits))
+        job = replace(job, objective=objective, box=box_of(self.slots, limits))
         return Search(job, stages, self.indices, data, self.layout)
-
-    def _box(self, low: Array, high: Array) -> Box:
-        walls, start = [], 0
-        for slot in self.slots:
-            walls.append(slot.walls(low[start : start + slot.size], high[start : start + slot.size]))
-            start += slot.size
-        low, high = (jnp.concatenate(side) for side in zip(*walls, strict=True))
-        return Box(low, high, self.discrete)
 
     def refuse_coefficients(self, tangents: Tangents) -> None:
         if names := [self.names[place] for place in tangents if self.roles[place] is Role.METHOD]:

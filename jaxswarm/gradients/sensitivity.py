@@ -63,6 +63,6 @@ def _each(inputs: Inputs, function: Callable[..., Any], values: list[Array], *ro
     assert in_full is not None
 
     def one(data: list[Array], *rows: Any) -> Any:
-        return function(Programme(functools.partial(in_full, key=key, data=data), search.job.box), *rows)
+        return function(Programme(functools.partial(in_full, key=key, data=data), search.job.of_trial(data).box), *rows)
 
     return jax.vmap(one)(search.data, *rows)

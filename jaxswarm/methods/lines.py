@@ -62,7 +62,11 @@ class Lines(Method):
         )
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
-        low, high, count = state.box.low[state.axis], state.box.high[state.axis], self.particles
+        box, count = state.box, self.particles
+        low, high = box.low[state.axis], box.high[state.axis]
+        if box.home is not None:
+            reach = box.width[state.axis]
+            low, high = jnp.maximum(low, state.origin - reach), jnp.minimum(high, state.origin + reach)
         # The grid is ragged, so that it cannot keep step with a periodic objective, and it includes both walls.
         cells = 2 * jnp.arange(count) + state.round
         shares = (cells - 1 + state.random.uniform("grid", (count,), low.dtype)) / (2 * count - 2)

@@ -113,8 +113,8 @@ class Subject:
         return self._at(np.random.RandomState(0).random((count, self.space.dim)))
 
     def _at(self, shares: np.ndarray) -> np.ndarray:
-        low, high = self.space.box.low, self.space.box.high
-        return np.clip(low + shares.astype(self.space.dtype) * (high - low), low, high)
+        home = self.space.box.home or self.space.box
+        return np.clip(home.low + shares.astype(self.space.dtype) * home.width, home.low, home.high)
 
     @functools.cached_property
     def _objective(self) -> Objective:
@@ -143,7 +143,10 @@ class Subject:
             "trial_args": text_digest(reach_of({"": rows}).data),
         }
         for slot in self.space.slots:
-            bounds = digest(slot.low), digest(slot.high)
+            bounds = (
+                *map(digest, jax.tree.leaves([slot.low, slot.high, slot.centre, slot.scale])),
+                *["order"] * slot.permutes,
+            )
             frame[f"the space of {slot.name}"] = text_digest([slot.shape, bounds, bool(slot.log), slot.whole])
         return frame
 
@@ -171,7 +174,7 @@ class Subject:
     def _rounding(self, points: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """How far another chip or library may move these scores."""
         low, high = self.space.box.low, self.space.box.high
-        step = _NUDGE[self.space.dtype.name] * np.minimum(np.abs(points), high - low)
+        step = _NUDGE[self.space.dtype.name] * np.minimum(np.abs(points), self.space.box.width)
         moves = [_distance(scores, self.score(np.clip(points + sign * step, low, high))) for sign in (-1, 1)]
         sizes, eps = np.nan_to_num(np.abs(scores), posinf=0), np.finfo(self.space.dtype).eps
         # A value near zero keeps the rounding of the terms that cancelled in it.

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxswarm.core.pytree import map_in_order
+
 Settings = dict[str, Any]  # By the name of the context manager in `jax`.
 
 USE_FLOAT64 = 'Use dtype="float64".'
@@ -99,9 +101,7 @@ def wrap_error(name: str, number: Any) -> ValueError:
 
 
 def _narrowed(tree: Any) -> Any:
-    if type(tree) is dict:  # `jax.tree.map` would sort the keys.
-        return {key: _narrowed(item) for key, item in tree.items()}
-    return jax.tree.map(_narrowed_leaf, tree)
+    return map_in_order(_narrowed_leaf, tree)
 
 
 def _narrowed_leaf(leaf: Any) -> Any:

@@ -28,7 +28,7 @@ from jaxswarm.problems.precision import (
     wrap_error,
 )
 from jaxswarm.problems.reads import POINT, require_reads_inside
-from jaxswarm.problems.space import Space
+from jaxswarm.problems.space import Rows, Space
 from jaxswarm.problems.tracing import Trace, needs_wide_callback, trace_once, trace_settled, wrapped_number
 
 Function = Callable[[Array, Array, tuple, tuple], list[Array]]
@@ -54,7 +54,7 @@ class Source:
         noisy: bool,
     ) -> None:
         self.fun, self.space, self.args, self.constraints, self.noisy = fun, space, args, constraints, noisy
-        self.data, self._data_structure = jax.tree.flatten(trial_args)
+        self.data, self._data_structure = jax.tree.flatten((trial_args, space.rows))
         self.float64_error: NeedsFloat32Error | None = None  # Set if the functions can be traced only in float32.
         self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values.
         self._narrow_space: Space | None = None
@@ -137,15 +137,16 @@ class Source:
         inputs, arguments = self._arguments(self.space.dtype)
         return _traced(trace_once(self._flat(function), arguments, self._epoch), inputs)
 
-    def outputs(self, x: Array, key: Array, limits: tuple, args: tuple) -> tuple[Array, list[Array]]:
+    def outputs(self, x: Array, key: Array, limits: Any, args: tuple) -> tuple[Array, list[Array]]:
         """The objective's value at flat coordinates, and the values of each constraint."""
         keywords = {"key": jax.random.wrap_key_data(key, impl="threefry2x32")} if self.noisy else {}
         functions: list[Callable[..., Any]] = [functools.partial(self.fun, **keywords)]
         functions += [constraint.fun for constraint in self.constraints]
+        own = limits if isinstance(limits, Rows) else None
         if self._narrow_space is None:
-            point = self.space.decode(x, limits)
+            point = self.space.decode(x, limits if own is None else own.limits)
         else:
-            point, functions = self._narrow_space.decode_rounded(x), list(map(in_float32, functions))
+            point, functions = self._narrow_space.decode_rounded(x, own), list(map(in_float32, functions))
         value, *others = (function(point, *args) for function in functions)
         return _one_number(value).astype(x.dtype), [jnp.asarray(values) for values in others]
 
@@ -198,7 +199,7 @@ class Source:
         given = [leaf.view() if isinstance(leaf, np.ndarray) else leaf for leaf in given]
         x, key = jax.ShapeDtypeStruct((self.space.dim,), dtype), jax.ShapeDtypeStruct((2,), np.uint32)
         data = [_row_of(leaf) for leaf in self.data]
-        return [*self.space.limits, *given], (self.space.limits, given, x, key, data)
+        return [*jax.tree.leaves(self.space.limits), *given], (self.space.limits, given, x, key, data)
 
     def _flat(self, function: Function) -> Callable[..., list[Array]]:
         leaves, structure = jax.tree.flatten(self.args)
@@ -206,7 +207,8 @@ class Source:
         def flat(limits: tuple, inputs: list, x: Array, key: Array, data: list) -> list[Array]:
             given = iter(inputs)
             args = jax.tree.unflatten(structure, [next(given) if self._is_input(leaf) else leaf for leaf in leaves])
-            return function(x, key, limits, (*args, *jax.tree.unflatten(self._data_structure, data)))
+            trial_args, own = jax.tree.unflatten(self._data_structure, data)
+            return function(x, key, own or limits, (*args, *trial_args))
 
         return flat
 

@@ -30,3 +30,24 @@ class Choice:
 
     options: Sequence[Any]
     shape: int | tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Permutation:
+    """The numbers from 0 to `n - 1` in some order, as an array."""
+
+    n: int
+
+
+@dataclass(frozen=True, eq=False)
+class Around:
+    """Real numbers without bounds, in the structure of `params`, which is any pytree of arrays and the first guess.
+
+    `scale` is the size of the first steps: one number, or a pytree like `params`. The search may go much further.
+    """
+
+    params: Any
+    scale: Any = 1.0
+
+
+Variable = Real | Int | Choice | Permutation | Around

@@ -33,7 +33,7 @@ class Parameters:
         self.names = tuple(name for name, _ in named)
         self._order = np.array([place for _, place in named])
         self._places = [np.argsort(self._order)[piece] for piece in pieces]
-        self.low, self.high = (limit[self._order] for limit in self.space.limits)
+        self.low, self.high = (limit[self._order] for limit in self.space.limits[:2])
         self.free = self.low < self.high
         self._log = np.concatenate([np.full(slot.size, slot.log) for slot in slots])[self._order]
 

@@ -29,7 +29,7 @@ def problem_changes(old: dict[str, Any], problem: Problem, subject: Subject, bes
     subject = subject_of(problem, "float64") if is_benchmark(problem.fun) else subject
     space = subject.space
     names = [slot.name for slot in space.slots]
-    if old["space"] != _digest([names, *map(_plain, space.limits), _plain(space.box.discrete)]):
+    if old["space"] != _digest([names, *map(_plain, space.limits[:2]), _plain(space.box.discrete)]):
         return ["the space changed"]
     if old["args"] != _digest([_plain(leaf) for leaf in jax.tree.leaves(problem.args)]):
         return ["args changed"]
