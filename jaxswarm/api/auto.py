@@ -6,6 +6,7 @@ flows to whichever suits. Stages with the same population size share one compile
 
 from dataclasses import replace
 
+from jaxswarm.api.large import LARGE, large_stages
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Stage
 from jaxswarm.gradients.sqp import SQP
@@ -32,6 +33,8 @@ def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy
     stages = [Stage(first, cap=max_evals // 4 if constrained else max_evals, reserve=sweeps)]
     if sweeps:
         stages += [Stage(Lines(), cap=4 * sweeps), _runs(small, 0, 1e-5, 1e-5, warm=True)]
+    if box.dim > LARGE and not constrained:
+        stages = large_stages(box, max_evals, guesses)
     if constrained or box.discrete is not None:
         members = 50 if max_evals >= 10_000 else 20 if max_evals >= 1000 else 8
         stages += [Stage(DE(particles=members), cap=max_evals // (2 if constrained else 4))]

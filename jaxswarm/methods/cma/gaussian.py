@@ -3,6 +3,7 @@
 As in Beyer and Sendhoff's MA-ES, a square root of the covariance is updated directly, so nothing is ever decomposed.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -73,39 +74,45 @@ class Sums:
     spread: Array  # The rank-mu term, in the shape of the root.
 
     @staticmethod
-    def of(z: Array, steps: Array, weights: Array, diagonal: bool) -> "Sums":
-        bounded = jnp.where(weights < 0, weights * len(z) / (z**2).sum(0), weights)  # (46)
+    def of(z: Array, steps: Array, weights: Array, diagonal: bool, dim: Any = None) -> "Sums":
+        """`dim` says how many rows are in use, if the others are zeros."""
+        dim = len(z) if dim is None else dim
+        bounded = jnp.where(weights < 0, weights * dim / (z**2).sum(0), weights)  # (46)
         spread = (steps * bounded * z).sum(1) if diagonal else outer_sum(steps, bounded, z)
         return Sums((z * jnp.maximum(weights, 0)).sum(1), spread)
 
 
 def rates_for(sizes: list[int], dim: int, diagonal: bool, dtype: np.dtype) -> Rates:
     """A table with a row for each population size."""
-    return jax.tree.map(lambda *column: np.array(column, dtype), *(_rates(size, dim, diagonal) for size in sizes))
+    return jax.tree.map(lambda *column: np.array(column, dtype), *(rates_of(size, dim, diagonal) for size in sizes))
 
 
-def _rates(size: int, dim: int, diagonal: bool) -> Rates:
+def rates_of(size: int, dim: Any, diagonal: bool) -> Rates:
+    """For one population size. `dim` may be a traced float."""
+    xp: Any = jnp if isinstance(dim, Array) else np
     middle = math.log((size + 1) / 2)
     raw = middle - np.log(np.arange(1, size + 1))  # (49)
     better, worse = np.maximum(raw, 0), np.minimum(raw, 0)
-    mass, worse_mass = (part.sum() ** 2 / (part**2).sum() for part in (better, worse))
+    mass, worse_mass = (float(part.sum() ** 2 / (part**2).sum()) for part in (better, worse))
     step = (mass + 2) / (dim + mass + 3)  # (55)
-    damping = 1 + 2 * max(0, math.sqrt((mass - 1) / (dim + 1)) - 1) + step
+    damping = 1 + 2 * xp.maximum(0, xp.sqrt((mass - 1) / (dim + 1)) - 1) + step
     path = (4 + mass / dim) / (dim + 4 + 2 * mass / dim)  # (56)
     haste = (dim + 2) / 3 if diagonal else 1  # A diagonal has fewer numbers to learn (Ros and Hansen).
     rank_one = haste * 2 / ((dim + 1.3) ** 2 + mass)  # (57)
-    rank_mu = min(1 - rank_one, haste * 2 * (0.25 + mass - 2 + 1 / mass) / ((dim + 2) ** 2 + mass))  # (58)
+    rank_mu = xp.minimum(1 - rank_one, haste * 2 * (0.25 + mass - 2 + 1 / mass) / ((dim + 2) ** 2 + mass))  # (58)
     limits = (1 + rank_one / rank_mu, 1 + 2 * worse_mass / (mass + 2), (1 - rank_one - rank_mu) / (dim * rank_mu))
-    scales = 1 / better.sum(), -min(limits) / worse.sum()  # (50) to (53)
-    kept = 1 - (rank_one + rank_mu * (1 - min(limits))) / 2
+    limit = functools.reduce(xp.minimum, limits)
+    scales = 1 / float(better.sum()), -limit / float(worse.sum())  # (50) to (53)
+    kept = 1 - (rank_one + rank_mu * (1 - limit)) / 2
     return Rates(middle, *scales, mass, step, damping, path, rank_one, rank_mu, kept)  # type: ignore[arg-type]
 
 
 def adapt(
-    gaussian: Gaussian, sums: Sums, rates: Rates, width: Array, limits: tuple[Any, Any]
+    gaussian: Gaussian, sums: Sums, rates: Rates, width: Array, limits: tuple[Any, Any], dim: Any = None
 ) -> tuple[Gaussian, Array]:
     """The update at the end of a generation, and the deviations that the new step size gives before their `limits`."""
-    dim = len(sums.shift)
+    dim = len(sums.shift) if dim is None else dim
+    root_of_dim = jnp.sqrt(dim) if isinstance(dim, Array) else math.sqrt(dim)
 
     def accumulate(path: Array, rate: Array, new: Array) -> Array:
         return (1 - rate) * path + jnp.sqrt(rate * (2 - rate) * rates.mass) * new
@@ -114,7 +121,7 @@ def adapt(
         return vector if gaussian.root.ndim == 1 else vector[:, None]
 
     step_path = accumulate(gaussian.step_path, rates.step, sums.shift)  # (43)
-    length = jnp.sqrt((step_path**2).sum()) / (math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim**2)))
+    length = jnp.sqrt((step_path**2).sum()) / (root_of_dim * (1 - 1 / (4 * dim) + 1 / (21 * dim**2)))
     growth = jnp.exp(jnp.minimum(rates.step / rates.damping * (length - 1), 1))  # (44)
     steady = length < 1.4 + 2 / (dim + 1)
     shape_path = accumulate(gaussian.shape_path, rates.path, jnp.where(steady, sums.shift, 0))  # (45)

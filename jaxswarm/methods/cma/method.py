@@ -17,6 +17,7 @@ from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_for
 from jaxswarm.methods.cma.generation import Generation, Place, Summary
+from jaxswarm.methods.cma.limited import Memory, adapt_limited
 from jaxswarm.methods.cma.walls import fold, unfold
 from jaxswarm.methods.flight import all_live, scheduled, survey
 
@@ -46,6 +47,7 @@ class State:
     box: Box
     random: Random  # It moves on with each generation.
     generation: Generation | None = None  # Without doublings, every batch is a whole generation.
+    memory: Memory | None = None  # Of a limited covariance.
 
 
 @pytree
@@ -62,7 +64,8 @@ class CMA(Method):
         warm_start: The chance that the first run starts at the best point given to it.
         revisit: The chance that a restart begins at the best point so far, and not at a random one.
         abandon: A run ends early once the spread of its values is below this share of its gap to the best point.
-        covariance: "full" or "diagonal". "auto" is full up to 128 dimensions.
+        covariance: "full", "diagonal", or "limited" for a diagonal and a few learned directions. "auto" is full up to
+            128 dimensions, and diagonal above.
         rng: "hash", or "threefry" to cross-check with JAX's own generator.
     """
 
@@ -73,7 +76,7 @@ class CMA(Method):
     warm_start: Any = coefficient(1.0, low=0, high=1)
     revisit: Any = coefficient(0.0, low=0, high=1)
     abandon: Any = coefficient(0.0, low=0)
-    covariance: str = option("auto", "full", "diagonal")
+    covariance: str = option("auto", "full", "diagonal", "limited")
     rng: str = option(*GENERATORS)
 
     revision = 2
@@ -92,6 +95,8 @@ class CMA(Method):
         record, random, zero = Record.of(points, scores), Random.of(key, self.rng), jnp.int32(0)
         run = self._new_run(record, self.warm_start, box, random)
         state = State(*run, record, zero, zero, jnp.zeros((), bool), box, random.next())
+        if self.covariance == "limited":
+            state = replace(state, memory=Memory.blank(box.dim, self.particles, box.low.dtype))
         if not self.doublings:
             return state
         blank = record.score.only(False)
@@ -101,7 +106,8 @@ class CMA(Method):
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         box, gaussian = state.box.columns, state.gaussian
-        points = fold(gaussian.mean[:, None] + box.width * gaussian.steps(self._normal(state)), box)
+        z = self._normal(state) if state.memory is None else state.memory.stretched(self._normal(state))
+        points = fold(gaussian.mean[:, None] + box.width * gaussian.steps(z), box)
         points = computed_once(points).T
         return (points, jnp.full(self.particles, self._place(state).asks)) if self.doublings else all_live(points)
 
@@ -137,21 +143,25 @@ class CMA(Method):
             return scores.only(counts & (ranks == rank)).map(jnp.min)
 
         z, weights = self._normal(state), jnp.where(counts, self._rates(state).weights(ranks), 0)
-        sums = Sums.of(z, state.gaussian.steps(z), weights, self.covariance == "diagonal")
+        sums = Sums.of(z, state.gaussian.steps(z), weights, self.covariance != "full")
         return Summary(sums, ranked(0), ranked(self._population(state) // 2))
 
     def _next_generation(self, state: State, summary: Summary) -> State:
         box, record, population = state.box, state.record, self._population(state)
-        gaussian, deviations = adapt(state.gaussian, summary.sums, self._rates(state), box.width, _limits(box))
+        update, memory = (summary.sums, self._rates(state), box.width, deviation_limits(box)), state.memory
+        if memory is None:
+            gaussian, deviations = adapt(state.gaussian, *update)
+        else:
+            gaussian, memory, deviations = adapt_limited(state.gaussian, memory, *update, box.dim, population)
         progress = self._watch(state.progress, summary.best, summary.median, record)
-        grain = jnp.finfo(deviations.dtype).eps * jnp.maximum(jnp.abs(gaussian.mean), box.width / 64)
-        converged = ~(deviations * box.width > grain).any()
-        stagnant = progress.stale > 30 + 60 * box.dim / population
-        over = converged | stagnant | (progress.settled >= _SETTLED)
+        stagnant = progress.stale > most_stale(box.dim, population)
+        over = converged(gaussian.mean, deviations, box) | stagnant | (progress.settled >= _SETTLED)
         gaussian, progress = select(over, self._new_run(record, self.revisit, box, state.random), (gaussian, progress))
         fruitless = state.fruitless + population
         given_up = over & (fruitless >= (jnp.inf if self.restart_patience is None else self.restart_patience))
-        return State(gaussian, progress, record, state.restarts + over, fruitless, given_up, box, state.random.next())
+        memory = memory and replace(memory, paths=jnp.where(over, 0, memory.paths))
+        restarts, random = state.restarts + over, state.random.next()
+        return State(gaussian, progress, record, restarts, fruitless, given_up, box, random, memory=memory)
 
     def between_generations(self, state: State) -> Array | bool:
         place = self._place(state)
@@ -178,7 +188,7 @@ class CMA(Method):
         mean = jnp.where(place < chance, unfold(record.point, box), anywhere)
         step_size = jnp.exp(scheduled(jnp.log(jnp.asarray(self.step_size, dtype)), length))
         progress = Progress(record.score.only(False), jnp.int32(0), jnp.int32(0))
-        return Gaussian.round(mean, step_size, self.covariance == "diagonal"), progress
+        return Gaussian.round(mean, step_size, self.covariance != "full"), progress
 
     def _normal(self, state: State) -> Array:
         random = state.random.fork(self._place(state).batch) if self.doublings else state.random
@@ -189,7 +199,7 @@ class CMA(Method):
 
     def _rates(self, state: State) -> Rates:
         sizes = [self.particles << level for level in range(self.doublings + 1)]
-        table = rates_for(sizes, state.box.dim, self.covariance == "diagonal", state.box.low.dtype)
+        table = rates_for(sizes, state.box.dim, self.covariance != "full", state.box.low.dtype)
         return jax.tree.map(lambda column: lax.select_n(self._level(state), *column), table)
 
     def _level(self, state: State) -> Any:
@@ -214,7 +224,18 @@ def default_population(dim: int) -> int:
     return 4 + int(3 * math.log(dim))
 
 
-def _limits(box: Box) -> tuple[Any, float]:
+def converged(mean: Array, deviations: Array, box: Box) -> Array:
+    """Whether every coordinate's steps are down to rounding."""
+    grain = jnp.finfo(deviations.dtype).eps * jnp.maximum(jnp.abs(mean), box.width / 64)
+    return ~(deviations * box.width > grain).any()
+
+
+def most_stale(dim: Any, population: Any) -> Any:
+    """How many generations a run may go on without a better median."""
+    return 30 + 60 * dim / population
+
+
+def deviation_limits(box: Box) -> tuple[Any, float]:
     """The least and the most for each coordinate's deviation."""
     least = 0 if box.discrete is None else jnp.where(box.discrete, _WHOLE_DEVIATION / jnp.maximum(box.width, 1), 0)
     return least, _WIDEST

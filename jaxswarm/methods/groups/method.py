@@ -1,0 +1,219 @@
+"""CMA-ES for hundreds of dimensions: find the groups, then search one at a time with the others at the best point."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.backend import if_needed
+from jaxswarm.core.box import Box
+from jaxswarm.core.layout import take
+from jaxswarm.core.protocol import Method
+from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
+from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.scores import Record, Scores
+from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_of
+from jaxswarm.methods.cma.limited import Memory, adapt_limited
+from jaxswarm.methods.cma.method import MOST_COUPLED, converged, default_population, deviation_limits, most_stale
+from jaxswarm.methods.cma.walls import fold, unfold
+from jaxswarm.methods.groups.partition import Partition
+from jaxswarm.methods.groups.recursive import Grouping
+from jaxswarm.methods.groups.schedule import Runs
+
+T = TypeVar("T")
+
+_JUMP = 1e-3  # A move of this share of the width has reached another basin.
+
+
+@pytree
+class State:
+    record: Record
+    grouping: Grouping
+    partition: Partition
+    blocks: Gaussian  # A row for each variable. The root is (dimensions, largest block), with a column for each member.
+    rest: Gaussian  # Diagonal.
+    memory: Memory  # The rest's.
+    runs: Runs
+    group: Array  # Whose generation this is.
+    clock: Array
+    origin: Array  # The best point when this round began.
+    restarted: Array
+    finished: Array
+    box: Box
+    random: Random
+
+
+@pytree
+class GroupedCMA(Method):
+    """A full covariance for each block of interacting variables, and one distribution for the rest.
+
+    Once all have settled the blocks start again, for as long as that leads to other basins. Constraints play no part.
+
+    Attributes:
+        particles: The population size. None means 4 + 3 ln(dimensions).
+        step_size: The first standard deviation, as a share of each width.
+        largest_block: A group with more variables belongs to the rest, whose covariance is then of limited memory.
+        rng: "hash", or "threefry" to cross-check with JAX's own generator.
+    """
+
+    particles: int = size(None, low=4)
+    step_size: Any = coefficient(0.2, low=1e-30, high=0.5)
+    largest_block: int = size(MOST_COUPLED, low=2)
+    rng: str = option(*GENERATORS)
+
+    stays_inside = live_rows_lead = True
+
+    def prepared(self, dim: int) -> Self:
+        method = checked(self)
+        return replace(method, particles=method.particles or default_population(dim))
+
+    def first_batch(self, given: int) -> int:
+        return 1 if given else 2 * self.particles
+
+    def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
+        record, random, dtype = Record.of(points, scores), Random.of(key, self.rng), points.dtype
+        grouping, no = Grouping.around(record, random), jnp.zeros((), bool)
+        partition = Partition.of(jnp.zeros(box.dim, jnp.int32), self.largest_block)
+        rest = Gaussian.round(unfold(record.point, box), self.step_size, True)
+        return State(
+            record=record,
+            grouping=grouping,
+            partition=partition,
+            blocks=replace(rest, root=jnp.zeros((box.dim, self.largest_block), dtype)),
+            rest=rest,
+            memory=Memory.blank(box.dim, self.particles, dtype),
+            runs=Runs.fresh(partition.sizes > 0, dtype),
+            group=partition.group[0],
+            clock=jnp.int32(1),
+            origin=record.point,
+            restarted=no,
+            finished=no,
+            box=box,
+            random=random.next(),
+        )
+
+    def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
+        probing, in_block, in_rest = _phases(state)
+        points = jnp.broadcast_to(state.record.point[:, None], (state.box.dim, self.particles))
+        everyone = jnp.ones(self.particles, bool)
+        points, live = _if(probing, lambda: state.grouping.probes(self.particles, state.box), (points, everyone))
+        points = _if(in_block, lambda: self._block_points(state), points)
+        return _if(in_rest, lambda: self._rest_points(state), points).T, live
+
+    def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
+        (probing, in_block, in_rest), ranks, no = _phases(state), scores.ranks(), jnp.zeros((), bool)
+        members, block = state.partition.members(state.group), self._block(state)
+        block, block_ended = _if(in_block, lambda: self._block_adapted(state, block, ranks), (block, no))
+        rest, memory, rest_ended = _if(
+            in_rest, lambda: self._rest_adapted(state, ranks), (state.rest, state.memory, no)
+        )
+        rows = jnp.where(in_block, members, state.box.dim)
+        # Outside the branches, which would copy all the roots.
+        blocks = jax.tree.map(lambda whole, part: whole.at[rows].set(part, mode="drop"), state.blocks, block)
+        run = state.runs.of(state.group).after(scores, ranks, state.record.score.value, state.clock, state.restarted)
+        stagnant = run.stale > most_stale(state.partition.sizes[state.group], self.particles)
+        runs = state.runs.with_run(state.group, replace(run, over=run.over | stagnant | block_ended | rest_ended))
+        before = (state.grouping, state.partition, runs)
+        grouping, partition, runs = _if(probing, lambda: self._probed(state, scores), before)
+        record, _ = state.record.updated(points, scores)
+        state = replace(state, record=record, grouping=grouping, partition=partition, runs=runs)
+        return replace(state, blocks=blocks, rest=rest, memory=memory)
+
+    def move(self, state: State) -> State:
+        """Choose the next group. If none is left, a round is over."""
+        clock, point = state.clock + 1, state.record.point
+        group, going = state.runs.next(state.record.score.value, clock)
+        blocks = state.partition.blocks
+        again = ~going & blocks.any() & (jnp.abs(point - state.origin) > _JUMP * state.box.width).any()
+        return replace(
+            state,
+            runs=select(again, Runs.fresh(blocks, point.dtype), state.runs),
+            group=jnp.where(again, jnp.argmax(blocks).astype(jnp.int32), group),
+            clock=clock,
+            origin=jnp.where(again, point, state.origin),
+            restarted=state.restarted | again,
+            finished=~going & ~again,
+            random=state.random.next(),
+        )
+
+    def done(self, state: State) -> Array:
+        return state.finished
+
+    def diagnostics(self, state: State) -> dict[str, Array]:
+        return {"groups": state.grouping.label}
+
+    def _probed(self, state: State, scores: Scores) -> tuple[Grouping, Partition, Runs]:
+        grouping = state.grouping.told(scores.value)
+        partition = _if(grouping.done, lambda: Partition.of(grouping.label, self.largest_block), state.partition)
+        return grouping, partition, Runs.fresh(partition.sizes > 0, scores.value.dtype)
+
+    def _block(self, state: State) -> Gaussian:
+        """The distribution of this generation's block, padded with zeros."""
+        members = state.partition.members(state.group)
+        used, stored = members < state.box.dim, _rows(state.blocks, members)
+        start = unfold(_rows(state.origin, members), _rows(state.box, members))
+        fresh = Gaussian.round(start, jnp.where(used, self.step_size, 0), False)
+        return select(state.runs.visited[state.group] == 0, fresh, stored)
+
+    def _block_points(self, state: State) -> Array:
+        partition, block = state.partition, self._block(state)
+        members = partition.members(state.group)
+        box, z = _rows(state.box, members).columns, self._normal(state, members < state.box.dim)
+        points = fold(block.mean[:, None] + box.width * block.steps(z), box)
+        return _in_context(state, take(points, partition.column))
+
+    def _block_adapted(self, state: State, block: Gaussian, ranks: Array) -> tuple[Gaussian, Array]:
+        members = state.partition.members(state.group)
+        box, z = _rows(state.box, members), self._normal(state, members < state.box.dim)
+        dim, rates = self._rates(state, False)
+        sums = Sums.of(z, block.steps(z), rates.weights(ranks), False, dim)
+        block, deviations = adapt(block, sums, rates, box.width, deviation_limits(box), dim)
+        return block, converged(block.mean, deviations, box)
+
+    def _rest_points(self, state: State) -> Array:
+        box, z = state.box.columns, self._normal(state, state.partition.in_rest)
+        z = _if(state.partition.coupled, lambda: state.memory.stretched(z), z)
+        return _in_context(state, fold(state.rest.mean[:, None] + box.width * state.rest.steps(z), box))
+
+    def _rest_adapted(self, state: State, ranks: Array) -> tuple[Gaussian, Memory, Array]:
+        box, used = state.box, state.partition.in_rest
+        rest, z = replace(state.rest, root=jnp.where(used, state.rest.root, 0)), self._normal(state, used)
+        (dim, rates), (least, most) = self._rates(state, True), deviation_limits(box)
+        sums = Sums.of(z, rest.steps(z), rates.weights(ranks), True, dim)
+        update = (sums, rates, box.width, (jnp.where(used, least, 0), most), dim)
+        diagonal, deviations = adapt(rest, *update)
+        rest, memory, deviations = _if(
+            state.partition.coupled,
+            lambda: adapt_limited(rest, state.memory, *update, self.particles),
+            (diagonal, state.memory, deviations),
+        )
+        return rest, memory, converged(rest.mean, deviations, box)
+
+    def _rates(self, state: State, diagonal: bool) -> tuple[Array, Rates]:
+        dim = state.partition.sizes[state.group].astype(state.box.low.dtype)
+        return dim, jax.tree.map(lambda rate: jnp.asarray(rate, dim.dtype), rates_of(self.particles, dim, diagonal))
+
+    def _normal(self, state: State, used: Array) -> Array:
+        z = state.random.coarse_normal("samples", (len(used), self.particles), state.box.low.dtype)
+        return jnp.where(used[:, None], z, 0)
+
+
+def _phases(state: State) -> tuple[Array, Array, Array]:
+    """Whether this batch is of probes, of a block or of the rest."""
+    searching, in_rest = state.grouping.done, state.group == state.box.dim
+    return ~searching, searching & ~in_rest, searching & in_rest
+
+
+def _in_context(state: State, points: Array) -> Array:
+    return jnp.where((state.partition.group == state.group)[:, None], points, state.record.point[:, None])
+
+
+def _rows(tree: T, members: Array) -> T:
+    return jax.tree.map(lambda array: array.at[members].get(mode="fill", fill_value=0), tree)
+
+
+def _if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    return if_needed(condition, lambda: select(condition, compute(), otherwise), lambda: otherwise)

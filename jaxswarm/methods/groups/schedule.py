@@ -1,0 +1,64 @@
+"""Which group gets the next generation."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.scores import Scores
+
+_FAIR = 4  # One generation in so many goes to the group that has waited longest.
+_CLEAR = (
+    1e3  # It must stand this far above rounding, or noise would end its run while other groups keep the value high.
+)
+_HOPELESS = (
+    0.01  # A restart is given up when the spread of its values is below this share of its gap to the best point.
+)
+
+
+@pytree
+class Runs:
+    """How each group's run is going, (groups,). All values are differences, which the other groups leave alone."""
+
+    spread: Array  # Of its last values: about what a generation gains.
+    lag: Array  # How far its best median lies above the best point.
+    stale: Array  # Generations since that median.
+    visited: Array  # The clock at its last generation, or 0 before its first.
+    over: Array
+
+    @staticmethod
+    def fresh(wanted: Array, dtype: Any) -> "Runs":
+        unknown, zeros = jnp.full(wanted.shape, jnp.inf, dtype), jnp.zeros(wanted.shape, jnp.int32)
+        return Runs(unknown, unknown, zeros, zeros, ~wanted)
+
+    def of(self, group: Array) -> "Runs":
+        return jax.tree.map(lambda array: array[group], self)
+
+    def with_run(self, group: Array, run: "Runs") -> "Runs":
+        return jax.tree.map(lambda array, new: array.at[group].set(new), self, run)
+
+    def after(self, scores: Scores, ranks: Array, before: Array, clock: Array, restarted: Array) -> "Runs":
+        """One group's run after a generation. `before` is the best value up to then."""
+        values, finite = scores.value, (~scores.failed).sum()
+        best, median, worst = (jnp.where(ranks == rank, values, 0).sum() for rank in (0, finite // 2, finite - 1))
+        spread = jnp.where(median > best, median, worst) - best
+        fading = jnp.where(jnp.isfinite(self.spread), self.spread / 4, 0)  # One flat generation must not end a run.
+        spread = jnp.where(finite > 1, jnp.maximum(spread, fading), self.spread)
+        better = median - before < self.lag
+        lag = jnp.where(better, median - before, self.lag) + jnp.where(best < before, before - best, 0)
+        hopeless = restarted & (finite > 1) & (spread < _HOPELESS * (best - before))
+        return replace(
+            self, spread=spread, lag=lag, stale=jnp.where(better, 0, self.stale + 1), visited=clock, over=hopeless
+        )
+
+    def next(self, value: Array, clock: Array) -> tuple[Array, Array]:
+        """Mostly the group that gains most, and whether any can still tell its points apart at this value."""
+        rounding = jnp.where(jnp.isfinite(value), 2 * jnp.finfo(value.dtype).eps * jnp.abs(value), 0)
+        spread = jnp.where(self.over, 0, self.spread)
+        clear = spread > _CLEAR * rounding
+        waiting = jnp.argmin(jnp.where(clear, self.visited, clock + 1))
+        group = jnp.where((clock % _FAIR == 0) & clear.any(), waiting, jnp.argmax(spread))
+        return group.astype(jnp.int32), spread.max() > rounding
