@@ -27,14 +27,14 @@ def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy
     small = default_population(box.dim)
     if noisy:  # Only a large population averages noise away, and a lucky value would mislead the other stages.
         return [_runs(small * (_MEDIUM if _affords(max_evals, small) else 1), _ENDLESS, 0.1, 0.2, 0.5, True, 0)]
+    if box.dim > LARGE and not constrained and box.discrete is None:
+        return large_stages(box, max_evals, guesses)
     sweeps = 0 if constrained or max_evals < 400 * box.dim else min(200 * box.dim, max_evals // 4)
     step = 0.05 if guesses else 0.2
     first = _runs(small, 0, step, step, warm=True).method
     stages = [Stage(first, cap=max_evals // 4 if constrained else max_evals, reserve=sweeps)]
     if sweeps:
         stages += [Stage(Lines(), cap=4 * sweeps), _runs(small, 0, 1e-5, 1e-5, warm=True)]
-    if box.dim > LARGE and not constrained:
-        stages = large_stages(box, max_evals, guesses)
     if constrained or box.discrete is not None:
         members = 50 if max_evals >= 10_000 else 20 if max_evals >= 1000 else 8
         stages += [Stage(DE(particles=members), cap=max_evals // (2 if constrained else 4))]

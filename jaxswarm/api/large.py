@@ -1,4 +1,4 @@
-"""How "auto" begins in hundreds of dimensions, where one full covariance would take too long to learn."""
+"""What "auto" does in hundreds of dimensions, where one full covariance would take too long to learn."""
 
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Stage
@@ -10,18 +10,21 @@ LARGE = 100  # A problem with more dimensions is large.
 
 _PROBING = 200  # Evaluations per dimension from which probes pay. They take 3 to about 50.
 _SWEEPS = 200  # Evaluations per dimension that are kept for line searches, if the budget has twice as many.
+_ENDLESS = 1e30
 
 
 def large_stages(box: Box, max_evals: int, guesses: int) -> list[Stage]:
-    """For a problem without constraints or noise. Each stage starts from the best point, and ends when it settles."""
+    """The whole search, for real variables without constraints or noise. It takes at most three programs."""
     step = 0.05 if guesses else 0.2
+    restarts = Stage(_limited((0.005, 0.2), _ENDLESS))
     if max_evals < _PROBING * box.dim:
-        return [Stage(_one_run(step))]
+        return [Stage(_limited((step, step), 0)), restarts]
     if max_evals < 2 * _SWEEPS * box.dim:
-        return [Stage(GroupedCMA(step_size=step))]
+        return [Stage(GroupedCMA(step_size=step)), restarts]
     sweeps = min(_SWEEPS * box.dim, max_evals // 4)
-    return [Stage(GroupedCMA(step_size=step), reserve=sweeps), Stage(Lines(), cap=4 * sweeps), Stage(_one_run(1e-5))]
+    stages = [Stage(GroupedCMA(step_size=step), reserve=sweeps), Stage(Lines(), cap=4 * sweeps)]
+    return [*stages, Stage(_limited((1e-5, 1e-5), 0)), restarts]
 
 
-def _one_run(step: float) -> CMA:
-    return CMA(doublings=0, step_size=step, restart_patience=0, covariance="limited")
+def _limited(steps: tuple[float, float], patience: float) -> CMA:
+    return CMA(step_size=steps, restart_patience=patience, revisit=0.5, abandon=0.03, covariance="limited")
