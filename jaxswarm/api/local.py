@@ -50,7 +50,7 @@ def prepared_sqp(
 
 def first_points(source: HostObjective, guesses: Any) -> np.ndarray:
     box = source.space.box
-    shares = np.random.RandomState(0).random((_TRIES, box.dim)).astype(source.space.dtype)
+    shares: Any = np.random.RandomState(0).random((_TRIES, box.dim)).astype(source.space.dtype)
     points = np.asarray(box.at(shares))
     return points if guesses is None else np.concatenate([guesses[:1], points])
 

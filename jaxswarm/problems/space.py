@@ -38,6 +38,7 @@ class Space:
             )
         if x0 is not None and trial_x0 is not None:
             raise TypeError("Give either x0, for all trials, or trial_x0, with a row for each.")
+        self.slots: list[Slot]
         self.dtype, self._arguments = np.dtype(dtype), (space, x0, trial_space, trial_x0)
         self._read(space if trial_space is None else trial_space, trial_space is not None)
         guesses = self._guesses(x0, "x0") if trial_x0 is None else self._guesses(trial_x0, "trial_x0")
@@ -164,7 +165,8 @@ class Space:
         def spread(array: Any, axes: int = 1) -> Any:
             return library_for(array).broadcast_to(array, (self.trials, *array.shape[-axes:]))
 
-        return Rows(*jax.tree.map(spread, (own.limits, own.box)), None if own.start is None else spread(own.start, 2))
+        limits, box = jax.tree.map(spread, (own.limits, own.box))
+        return Rows(limits, box, None if own.start is None else spread(own.start, 2))
 
     def _row(self, row: int) -> Rows:
         return jax.tree.map(lambda array: array[row], self.rows)

@@ -109,9 +109,9 @@ def test_scipy_bounds_and_arrays_mean_the_same_as_pairs():
     ("space", "message"),
     [
         ([(0, 1), (2, 1)], r"x\[1\].*reversed"),
-        ({"a": (0, np.inf)}, "'a'.*finite"),
+        ({"a": (0, np.inf)}, "'a'.*open. Give x0"),
         ({"a": (np.nan, 1)}, "'a'.*finite"),
-        ([(0, None)], "finite"),
+        ([(0, None)], "x0"),
         ({"rate": js.Real(0, 1, log=True)}, "'rate'.*positive"),
         ({"n": js.Int(0.5, 3)}, "'n'.*whole"),
         ({"c": js.Choice([])}, "'c'.*at least one"),
