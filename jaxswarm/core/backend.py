@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend import core
 
+from jaxswarm.core.pytree import select
+
 T = TypeVar("T")
 
 LIBRARY_ONLY = ("tan", "pow")  # On a CPU only XLA's kernel library vectorises these, inside a sum.
@@ -102,6 +104,11 @@ def if_needed(needed: Array, general: Callable[[], T], shortcut: Callable[[], T]
     """
     anywhere = by_backend(lambda backend, needed: _in_any_lane(needed) if backend.branches else True, needed)
     return lax.cond(anywhere, general, shortcut)
+
+
+def only_if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """`compute()` where the condition holds. The work is skipped as by `if_needed`."""
+    return if_needed(condition, lambda: select(condition, compute(), otherwise), lambda: otherwise)
 
 
 @jax.custom_batching.custom_vmap

@@ -45,5 +45,10 @@ def learn(automata: Automata, won: Array, reward_rate: Array, penalty_rate: Arra
     return Automata(after, chosen)
 
 
+def pursue(automata: Automata, rewarded: Array, rate: Array) -> Automata:
+    """Reward the actions that the evidence favours, in the given shares, whichever was chosen."""
+    return Automata((1 - rate) * automata.probabilities + rate * rewarded, automata.chosen)
+
+
 def _one_hot(chosen: Array, probabilities: Array) -> Array:
     return jax.nn.one_hot(chosen, probabilities.shape[1], dtype=probabilities.dtype)

@@ -7,18 +7,22 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxswarm.core.backend import only_if
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Record, Scores
-from jaxswarm.methods.aio.automata import Automata, choose, learn
+from jaxswarm.methods.aio.automata import Automata, choose, learn, pursue
+from jaxswarm.methods.aio.evidence import Evidence
 from jaxswarm.methods.aio.operators import enumerate_, evolve, propagate
 from jaxswarm.methods.flight import Flight, Swarm, fly, scheduled, survey
+from jaxswarm.methods.groups.pairs import Pairs
 
 _PER_POPULATION = ((), (2,))
 _SLOW_PACE = 0.75  # In cycle 2, inertia falls at this share of its pace in cycle 1.
+_MOST_GROUP_SWARMS = 50
 
 
 @pytree
@@ -34,6 +38,7 @@ class State:
     budget: Array
     box: Box
     random: Random
+    evidence: Evidence | None = None
 
 
 @pytree
@@ -56,6 +61,9 @@ class AIO(Method):
         controller: Whether automata pick each sub-swarm's population. Without them both populations take every turn.
         populations: 2, or 1 to see what the second is worth.
         rng: "hash", or "threefry" to cross-check with JAX's own generator.
+        feedback: What rewards a dimension's automaton: its sub-swarm's "improvement" of g, as in the source, or probes
+            that show its "interaction" with other variables, each group of which then gets a sub-swarm of its own.
+        group_swarms: The most sub-swarms for those groups. None means a quarter of the dimensions plus one, up to 50.
     """
 
     particles: int = size(50, low=2)
@@ -71,16 +79,18 @@ class AIO(Method):
     controller: bool = option(True, False)
     populations: int = option(2, 1)
     rng: str = option(*GENERATORS)
+    feedback: str = option("improvement", "interaction")
+    group_swarms: int = size(None)
 
     stays_inside = live_rows_lead = True
 
     @property
     def turns(self) -> int:
-        return self.tdr_factor
+        return self.tdr_factor + (self.group_swarms or 0)
 
     @property
     def batch(self) -> int:
-        return (1 if self._controlled else self.populations) * (1 if self.tdr_factor == 1 else 2) * self.particles
+        return (1 if self._controlled else self.populations) * (1 if self.turns == 1 else 2) * self.particles
 
     @property
     def _controlled(self) -> bool:
@@ -88,13 +98,18 @@ class AIO(Method):
 
     def prepared(self, dim: int) -> Self:
         method = checked(self)
+        if method.feedback == "interaction":
+            method = replace(method, group_swarms=method.group_swarms or min(dim // 4 + 1, _MOST_GROUP_SWARMS))
+        elif method.group_swarms is not None:
+            raise ValueError('AIO finds groups only with feedback="interaction", so group_swarms needs that too.')
         return replace(method, tdr_factor=min(method.tdr_factor, dim))
 
     def first_batch(self, given: int) -> int:
         return self.populations * self.particles
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
-        dtype, groups, random = points.dtype, min(self.tdr_factor, box.dim), Random.of(key, self.rng)
+        dtype, random = points.dtype, Random.of(key, self.rng)
+        method = replace(self, tdr_factor=min(self.tdr_factor, box.dim))
         context = Record.of(points, scores)
         split = jax.tree.map(lambda rows: rows.reshape(self.populations, -1, *rows.shape[1:]), (points, scores))
         everyone = jnp.arange(self.populations)
@@ -104,7 +119,7 @@ class AIO(Method):
             return fly(swarm, context.point[:, None], flight, box, random.fork(population))
 
         populations = jax.vmap(take_off)(jax.vmap(Swarm.at_rest)(*split), everyone)
-        rows = replace(self, tdr_factor=groups).batch
+        groups, rows = method.turns, method.batch
         state = State(
             populations=populations,
             context=context,
@@ -118,21 +133,37 @@ class AIO(Method):
             box=box,
             random=random,
         )
+        if self.feedback == "interaction":
+            evidence = Evidence.awaiting(Pairs.around(context, budget, box, random), method.tdr_factor, groups)
+            state = replace(state, evidence=evidence, grouping=replace(state.grouping, probabilities=evidence.rewarded))
         return self._choose(state)
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         own = state.grouping.chosen == turn
-        points = enumerate_(state.candidates, state.context.point, own).T
-        return points, jnp.full(points.shape[0], own.any())  # A sub-swarm without dimensions spends nothing.
+        points = enumerate_(state.candidates, state.context.point, own)
+        live = jnp.full(points.shape[1], own.any())  # A sub-swarm without dimensions spends nothing.
+        if (evidence := state.evidence) is not None:
+            points, live = only_if(evidence.probing, lambda: evidence.pairs.probes(len(live)), (points, live))
+        return points.T, live
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         context, beaten = state.context.updated(points, scores)
         now = jnp.arange(state.quick.shape[0]) == turn
         spent = state.spent + points.shape[0] * (state.grouping.chosen == turn).any().astype(jnp.int32)
         turn_scores, quick = scores.where(now[:, None], state.turn_scores), jnp.where(now, beaten, state.quick)
+        if (evidence := state.evidence) is not None:
+            pairs = only_if(evidence.probing, lambda: evidence.pairs.told(scores.value), evidence.pairs)
+            spent = jnp.where(evidence.probing, pairs.made, spent)
+            state = replace(state, evidence=replace(evidence, pairs=pairs))
         return replace(state, context=context, turn_scores=turn_scores, quick=quick, spent=spent)
 
     def move(self, state: State) -> State:
+        if (evidence := state.evidence) is None:
+            return self._moved(state)
+        weighed = only_if(evidence.probing & evidence.pairs.done, lambda: evidence.weighed(self.tdr_factor), evidence)
+        return replace(select(evidence.probing, state, self._moved(state)), evidence=weighed)
+
+    def _moved(self, state: State) -> State:
         if self._controlled:
             population = state.controller.chosen
             moved = self._work(state, self._enumerated(state), state.turn_scores, population, state.random)
@@ -159,9 +190,11 @@ class AIO(Method):
         quick = take(state.quick, group)[:, None]
         progress = jnp.minimum(state.spent / state.budget, 1)
         flight = self._flight(take(population, group)[:, None], jnp.where(quick, progress, _SLOW_PACE * progress))
-        chance = jnp.where(quick, 0, self.adaptation)
+        grouped = None if state.evidence is None else state.evidence.groups[:, None] >= 0
+        chance = jnp.where(quick if grouped is None else quick | grouped, 0, self.adaptation)
         elite_factor = _of(self.elite_factor, population, dtype)[..., None]
-        return evolve(swarm, bests, group, chance, elite_factor, state.context.point, flight, state.box, random)
+        context = state.context.point
+        return evolve(swarm, bests, group, chance, elite_factor, context, flight, state.box, random, grouped)
 
     def _flight(self, population: Array, progress: Array) -> Flight:
         dtype = progress.dtype
@@ -172,8 +205,10 @@ class AIO(Method):
 
     def _learn(self, state: State) -> State:
         """Beating g rewards a sub-swarm's automaton and those of its dimensions. An empty one learns nothing."""
-        group = state.grouping.chosen
-        grouping = learn(state.grouping, take(state.quick, group), self.reward, self.penalty)
+        if state.evidence is None:
+            grouping = learn(state.grouping, take(state.quick, state.grouping.chosen), self.reward, self.penalty)
+        else:
+            grouping = pursue(state.grouping, state.evidence.rewarded, self.reward)
         taught = learn(state.controller, state.quick, self.reward, self.penalty).probabilities
         probabilities = jnp.where(_took_part(state)[:, None], taught, state.controller.probabilities)
         return replace(state, grouping=grouping, controller=replace(state.controller, probabilities=probabilities))
@@ -210,10 +245,13 @@ class AIO(Method):
         return points, state.populations.scores.map(jnp.ravel).only(state.quick.shape[0] == 1)
 
     def diagnostics(self, state: State) -> dict[str, Array]:
+        evidence = state.evidence
+        found = {} if evidence is None else {"groups": evidence.groups, "interactions": evidence.pairs.linked}
         return survey(jnp.concatenate(list(state.populations.position), axis=1), state.box) | {
             "grouping": state.grouping.probabilities,
             "controller": state.controller.probabilities,
             "quick_share": state.quick.mean(dtype=state.budget.dtype),
+            **found,
         }
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
-from jaxswarm.core.layout import take, take_along
+from jaxswarm.core.layout import matmul, take, take_along
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
@@ -75,6 +75,18 @@ def rebirth(a: Array, b: Array, c: Array, group: Array, groups: int, uniform: Ar
     return box.columns.travel(a, jnp.where(jnp.arange(shape[1]) % 2 == 0, 0.5 * (b - c), jump))[0]
 
 
+def recombine(swarm: Swarm, context: Array, box: Box, random: Random) -> Array:
+    """From each personal best, part of the way to g plus a random sum of all bests' offsets from their centre.
+
+    All coordinates get the same weights, so these moves follow a valley that lies across the axes.
+    """
+    count, dtype = swarm.best.shape[1], swarm.best.dtype
+    weights = random.normal("weights", (count, count), dtype) * (2 / count) ** 0.5
+    scatter = matmul(swarm.best - swarm.best.mean(1, keepdims=True), weights)
+    share = (1 + random.uniform("share", (count,), dtype)) / 2
+    return box.columns.travel(swarm.best, share * (context[:, None] - swarm.best + scatter))[0]
+
+
 def evolve(
     swarm: Swarm,
     scores: Scores,
@@ -85,14 +97,22 @@ def evolve(
     flight: Flight,
     box: Box,
     random: Random,
+    grouped: Array | None = None,
 ) -> Swarm:
-    """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle."""
+    """Adapt, eliminate and concentrate. `chance` is each dimension's chance of adaptation, 0 in the quick cycle.
+
+    In the `grouped` dimensions, every second particle is eliminated too, and all are reborn by recombination.
+    """
     elites = eliminate(scores, elite_factor, random)
     a, b, c = (take_along(swarm.best, _by_dimension(donor, group)) for donor in elites.donors)
     adapted, jumped = random.pair("coordinates", a.shape, a.dtype)
     swarm = adapt(swarm, a, chance, adapted)
     reborn = rebirth(a, b, c, group, scores.value.shape[0], jumped, box, random)
-    return concentrate(swarm, _by_dimension(elites.eliminated, group), reborn, context, flight, box, random)
+    eliminated = _by_dimension(elites.eliminated, group)
+    if grouped is not None:
+        eliminated |= grouped & (jnp.arange(a.shape[1]) % 2 == 0)
+        reborn = jnp.where(grouped, recombine(swarm, context, box, random), reborn)
+    return concentrate(swarm, eliminated, reborn, context, flight, box, random)
 
 
 def _by_dimension(by_sub_swarm: Array, group: Array) -> Array:

@@ -1,6 +1,5 @@
 """CMA-ES for hundreds of dimensions: find the groups, then search one at a time with the others at the best point."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -8,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.backend import if_needed
+from jaxswarm.core.backend import only_if
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
@@ -99,15 +98,15 @@ class GroupedCMA(Method):
         probing, in_block, in_rest = _phases(state)
         points = jnp.broadcast_to(state.record.point[:, None], (state.box.dim, self.particles))
         everyone = jnp.ones(self.particles, bool)
-        points, live = _if(probing, lambda: state.grouping.probes(self.particles, state.box), (points, everyone))
-        points = _if(in_block, lambda: self._block_points(state), points)
-        return _if(in_rest, lambda: self._rest_points(state), points).T, live
+        points, live = only_if(probing, lambda: state.grouping.probes(self.particles, state.box), (points, everyone))
+        points = only_if(in_block, lambda: self._block_points(state), points)
+        return only_if(in_rest, lambda: self._rest_points(state), points).T, live
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         (probing, in_block, in_rest), ranks, no = _phases(state), scores.ranks(), jnp.zeros((), bool)
         members, block = state.partition.members(state.group), self._block(state)
-        block, block_ended = _if(in_block, lambda: self._block_adapted(state, block, ranks), (block, no))
-        rest, memory, rest_ended = _if(
+        block, block_ended = only_if(in_block, lambda: self._block_adapted(state, block, ranks), (block, no))
+        rest, memory, rest_ended = only_if(
             in_rest, lambda: self._rest_adapted(state, ranks), (state.rest, state.memory, no)
         )
         rows = jnp.where(in_block, members, state.box.dim)
@@ -117,7 +116,7 @@ class GroupedCMA(Method):
         stagnant = run.stale > most_stale(state.partition.sizes[state.group], self.particles)
         runs = state.runs.with_run(state.group, replace(run, over=run.over | stagnant | block_ended | rest_ended))
         before = (state.grouping, state.partition, runs)
-        grouping, partition, runs = _if(probing, lambda: self._probed(state, scores), before)
+        grouping, partition, runs = only_if(probing, lambda: self._probed(state, scores), before)
         record, _ = state.record.updated(points, scores)
         state = replace(state, record=record, grouping=grouping, partition=partition, runs=runs)
         return replace(state, blocks=blocks, rest=rest, memory=memory)
@@ -147,7 +146,7 @@ class GroupedCMA(Method):
 
     def _probed(self, state: State, scores: Scores) -> tuple[Grouping, Partition, Runs]:
         grouping = state.grouping.told(scores.value)
-        partition = _if(grouping.done, lambda: Partition.of(grouping.label, self.largest_block), state.partition)
+        partition = only_if(grouping.done, lambda: Partition.of(grouping.label, self.largest_block), state.partition)
         return grouping, partition, Runs.fresh(partition.sizes > 0, scores.value.dtype)
 
     def _block(self, state: State) -> Gaussian:
@@ -175,7 +174,7 @@ class GroupedCMA(Method):
 
     def _rest_points(self, state: State) -> Array:
         box, z = state.box.columns, self._normal(state, state.partition.in_rest)
-        z = _if(state.partition.coupled, lambda: state.memory.stretched(z), z)
+        z = only_if(state.partition.coupled, lambda: state.memory.stretched(z), z)
         return _in_context(state, fold(state.rest.mean[:, None] + box.width * state.rest.steps(z), box))
 
     def _rest_adapted(self, state: State, ranks: Array) -> tuple[Gaussian, Memory, Array]:
@@ -185,7 +184,7 @@ class GroupedCMA(Method):
         sums = Sums.of(z, rest.steps(z), rates.weights(ranks), True, dim)
         update = (sums, rates, box.width, (jnp.where(used, least, 0), most), dim)
         diagonal, deviations = adapt(rest, *update)
-        rest, memory, deviations = _if(
+        rest, memory, deviations = only_if(
             state.partition.coupled,
             lambda: adapt_limited(rest, state.memory, *update, self.particles),
             (diagonal, state.memory, deviations),
@@ -213,7 +212,3 @@ def _in_context(state: State, points: Array) -> Array:
 
 def _rows(tree: T, members: Array) -> T:
     return jax.tree.map(lambda array: array.at[members].get(mode="fill", fill_value=0), tree)
-
-
-def _if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
-    return if_needed(condition, lambda: select(condition, compute(), otherwise), lambda: otherwise)

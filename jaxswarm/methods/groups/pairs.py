@@ -1,0 +1,82 @@
+"""Probing every pair of variables, which takes n (n + 1) / 2 evaluations and shows groups that overlap."""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxswarm.core.box import Box
+from jaxswarm.core.pytree import pytree
+from jaxswarm.core.random import Random
+from jaxswarm.core.scores import Record
+from jaxswarm.methods.groups.differences import displaced, interacts
+
+_MOST_SPENT = 0.25  # Of the budget. If the probes need more, none is made.
+_PACKED = 6  # Small groups share a bin, up to this many variables.
+
+
+@pytree
+class Pairs:
+    """Probe number t moves variable t mod n and the one t // n places after it, so the first n move one each."""
+
+    base: Record
+    away: Array  # (dimensions,): where a probe puts each variable.
+    singles: Array  # (dimensions,): the value with that variable moved.
+    linked: Array  # (dimensions, dimensions): which pairs interact.
+    made: Array
+    wanted: Array
+
+    @staticmethod
+    def around(base: Record, budget: Array, box: Box, random: Random) -> "Pairs":
+        count, zero = min(box.dim * (box.dim + 1) // 2, 2**30), jnp.int32(0)
+        wanted = jnp.where((count <= _MOST_SPENT * budget) & ~base.score.failed, jnp.int32(count), zero)
+        away, linked = displaced(base.point, zero, box, random), jnp.zeros((box.dim, box.dim), bool)
+        return Pairs(base, away, jnp.zeros_like(away), linked, zero, wanted)
+
+    @property
+    def done(self) -> Array:
+        return self.made >= self.wanted
+
+    def probes(self, rows: int) -> tuple[Array, Array]:
+        """Points as columns, and which of them count."""
+        (one, other, live), variable = self._next(rows), jnp.arange(len(self.away))[:, None]
+        return jnp.where((variable == one) | (variable == other), self.away[:, None], self.base.point[:, None]), live
+
+    def told(self, values: Array) -> "Pairs":
+        (one, other, live), dim = self._next(len(values)), len(self.away)
+        singles = self.singles.at[jnp.where(live & (one == other), one, dim)].set(values, mode="drop")
+        found, _ = interacts(self.base.score.value, singles[one], singles[other], values, dim)
+        one = jnp.where(live & found & (one != other), one, dim)
+        linked = self.linked.at[jnp.stack([one, other]), jnp.stack([other, one])].set(True, mode="drop")
+        return replace(self, singles=singles, linked=linked, made=self.made + live.sum(dtype=jnp.int32))
+
+    def _next(self, rows: int) -> tuple[Array, Array, Array]:
+        number = self.made + jnp.arange(rows, dtype=jnp.int32)
+        distance, one = jnp.divmod(number, len(self.away))
+        return one, (one + distance) % len(self.away), number < self.wanted
+
+
+def cover(linked: Array, largest: int, bins: int) -> tuple[Array, Array]:
+    """Each variable's first group or -1, and which of the bins hold it, (dimensions, bins).
+
+    A group is a variable and its partners, and those with the fewest go first, so a variable that two groups share
+    founds neither. Whoever is linked to most of a group joins it, which makes up for a missed link.
+    """
+    dim, partners = len(linked), linked.sum(1)
+
+    def founders(label: Array) -> Array:
+        return (label < 0) & (partners > 0) & (partners < largest)
+
+    def add_group(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        label, held, place = carry
+        founder = jnp.argmin(jnp.where(founders(label), partners, dim))
+        members = linked[founder].at[founder].set(True)
+        members |= 2 * (linked & members).sum(1) > members.sum() + 1
+        full = held[:, place].any() & ((held[:, place] | members).sum() > _PACKED)
+        place = (place + full) % bins
+        held = held.at[:, place].set(held[:, place] | members)
+        return jnp.where(members & (label < 0), label.max() + 1, label), held, place
+
+    start = (jnp.full(dim, -1, jnp.int32), jnp.zeros((dim, bins), bool), jnp.int32(0))
+    label, held, _ = lax.while_loop(lambda carry: founders(carry[0]).any(), add_group, start)
+    return label, held
