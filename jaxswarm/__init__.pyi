@@ -45,6 +45,7 @@ from .problems.variables import Real as Real
 from .studies.compare import compare as compare
 from .studies.presentation.run_plots import animate as animate
 from .studies.presentation.run_plots import plot_diagnostics as plot_diagnostics
+from .studies.presentation.run_plots import plot_groups as plot_groups
 from .studies.running.entries import grid as grid
 from .studies.running.outside import Outside as Outside
 from .studies.study import Study as Study

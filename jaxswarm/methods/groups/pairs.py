@@ -56,16 +56,19 @@ class Pairs:
         return one, (one + distance) % len(self.away), number < self.wanted
 
 
-def cover(linked: Array, largest: int, bins: int) -> tuple[Array, Array]:
+def cover(linked: Array, most: int, bins: int) -> tuple[Array, Array]:
     """Each variable's first group or -1, and which of the bins hold it, (dimensions, bins).
 
     A group is a variable and its partners, and those with the fewest go first, so a variable that two groups share
-    founds neither. Whoever is linked to most of a group joins it, which makes up for a missed link.
+    founds neither. Whoever is linked to most of a group joins it, which makes up for a missed link. A variable with
+    `most` partners or more is in no group.
     """
+    few = linked.sum(1) < most
+    linked = linked & few & few[:, None]
     dim, partners = len(linked), linked.sum(1)
 
     def founders(label: Array) -> Array:
-        return (label < 0) & (partners > 0) & (partners < largest)
+        return (label < 0) & (partners > 0)
 
     def add_group(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         label, held, place = carry

@@ -16,6 +16,8 @@ from jaxswarm.studies.running.scoring import on_host, scorer, source_of
 
 _WIDE_RANGE = 1e3  # A positive series that spans more than this is drawn on a log scale.
 _MOST_LINES = 7
+_MOST_TICKS = 40
+_DRAWN_APART = ("positions", "interactions")
 
 
 def plot_diagnostics(result: Any, trial: int = 0, names: Sequence[str] | None = None, *, ax: Any = None) -> Any:
@@ -27,7 +29,7 @@ def plot_diagnostics(result: Any, trial: int = 0, names: Sequence[str] | None = 
         names: Which diagnostics, by default all.
         ax: One Axes for each panel.
     """
-    series = {name: values for name, values in _diagnostics(result).items() if name != "positions"}
+    series = {name: values for name, values in _diagnostics(result).items() if name not in _DRAWN_APART}
     if unknown := [name for name in names or () if name not in series]:
         raise ValueError(f"This result has no diagnostic {unknown[0]!r}. Choose from {', '.join(series)}.")
     chosen = {"best value": result.history} | {name: series[name] for name in (series if names is None else names)}
@@ -62,6 +64,28 @@ def _draw_series(ax: Axes, nfev: np.ndarray, values: np.ndarray) -> None:
         ax.set_yscale("log")
     if columns.shape[1] > 1:
         ax.legend(frameon=False, fontsize="x-small", loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def plot_groups(result: Any, trial: int = 0, *, ax: Axes | None = None) -> Axes:
+    """The chance that two variables share a sub-swarm at the end of a run, with a dot where they were seen to interact.
+
+    The variables are sorted by group. `result` is from `AIO(feedback="interaction")` with `diagnostics=True`.
+    """
+    names = ("groups", "grouping", "interactions")
+    if not set(names) <= set(_diagnostics(result)):
+        raise ValueError('This result has no groups. Pass method=js.AIO(feedback="interaction") and diagnostics=True.')
+    groups, chances, linked = (_of_trial(result, result.diagnostics[name], trial)[-1] for name in names)
+    order, panel = np.argsort(groups, kind="stable"), panels(1, ax, size=(5.2, 4.6))[0]
+    together = chances[order] @ chances[order].T
+    np.fill_diagonal(together, 1)
+    image = panel.imshow(together, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+    panel.scatter(*np.nonzero(linked[np.ix_(order, order)]), s=(90 / len(order)) ** 2, color=COLOURS[1], linewidths=0)
+    panel.figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)), label="chance of sharing a sub-swarm")
+    ticks = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
+    panel.set_xticks(ticks, order[ticks], fontsize="xx-small", rotation=90)
+    panel.set_yticks(ticks, order[ticks], fontsize="xx-small")
+    panel.set(xlabel="variable", ylabel="variable", title=f"Groups found: {groups.max() + 1}")
+    return panel
 
 
 class _Playing(FuncAnimation):
