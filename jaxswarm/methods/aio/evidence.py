@@ -25,7 +25,7 @@ class Evidence:
         return Evidence(pairs, ~pairs.done, jnp.full(dim, -1, jnp.int32), jnp.tile(shares, (dim, 1)))
 
     def weighed(self, common: int) -> "Evidence":
-        """Once all probes are in. A variable that interacts with nearly all others tells nothing of how to split them."""
+        """Once all probes are in. A variable that interacts with nearly all others says nothing of any group."""
         dim, sub_swarms = self.rewarded.shape
         groups, held = cover(self.pairs.linked, 3 * dim // 4, sub_swarms - common)
         held = jnp.pad(held, ((0, 0), (common, 0))).astype(self.rewarded.dtype)

@@ -70,7 +70,7 @@ def cover(linked: Array, most: int, bins: int) -> tuple[Array, Array]:
     def founders(label: Array) -> Array:
         return (label < 0) & (partners > 0)
 
-    def add_group(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def add_group(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         label, held, place = carry
         founder = jnp.argmin(jnp.where(founders(label), partners, dim))
         members = linked[founder].at[founder].set(True)

@@ -79,7 +79,8 @@ def plot_groups(result: Any, trial: int = 0, *, ax: Axes | None = None) -> Axes:
     together = chances[order] @ chances[order].T
     np.fill_diagonal(together, 1)
     image = panel.imshow(together, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-    panel.scatter(*np.nonzero(linked[np.ix_(order, order)]), s=(90 / len(order)) ** 2, color=COLOURS[1], linewidths=0)
+    rows, columns = np.nonzero(linked[np.ix_(order, order)])
+    panel.scatter(columns, rows, s=(90 / len(order)) ** 2, color=COLOURS[1], linewidths=0)
     panel.figure.colorbar(image, cax=panel.inset_axes((1.03, 0, 0.04, 1)), label="chance of sharing a sub-swarm")
     ticks = np.arange(0, len(order), -(-len(order) // _MOST_TICKS))
     panel.set_xticks(ticks, order[ticks], fontsize="xx-small", rotation=90)
@@ -124,7 +125,8 @@ def animate(result: Any, problem: Problem, trial: int = 0, *, ax: Axes | None = 
 def _draw_landscape(ax: Axes, problem: Problem) -> None:
     """Contours at quantiles, which suit any scale. A host objective may be costly, and gets none."""
     space = Space(problem.space, "float64")
-    first, second = np.linspace(space.box.low, space.box.high, 160).T
+    shown = space.box.home or space.box
+    first, second = np.linspace(shown.low, shown.high, 160).T
     ax.set(xlim=first[[0, -1]], ylim=second[[0, -1]], xlabel="$x_1$", ylabel="$x_2$")
     if not on_host(problem):
         points = np.stack(np.meshgrid(first, second), axis=-1).reshape(-1, 2)
