@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from jaxswarm.api.recognition import is_revised, manifest_of, require_same, require_same_objective
 from jaxswarm.api.result import Result
 from jaxswarm.api.resume import result_so_far, run_of
-from jaxswarm.api.settings import as_arguments, dtype_of
+from jaxswarm.api.settings import dtype_of
 from jaxswarm.api.setup import Request, Setup, set_up
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.host import HostDriver
@@ -59,7 +61,8 @@ class Optimizer:
             assert isinstance(self._run.driver, HostDriver)
             self._driver = self._run.driver
             self._run.put(0, self._driver.opened(0))
-        self._args, self._asked = as_arguments(args), False
+        self._asked = False
+        self._stamps: dict[Path, tuple[int, ...] | None] = {}  # Of each file, as this optimizer left it.
 
     @property
     def done(self) -> bool:
@@ -87,7 +90,7 @@ class Optimizer:
         if told.shape not in ((len(points),), (len(points), 1)):
             raise ValueError(f"tell() needs {len(points)} values, one for each point asked, not shape {told.shape}.")
         with precision(self._dtype):
-            results = self._driver.objective.completed(told.ravel(), points, self._args)
+            results = self._driver.objective.completed(told.ravel(), points)
             self._run.put(0, self._driver.tell(group, results))
         self._asked = False
 
@@ -98,10 +101,11 @@ class Optimizer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save to a folder or an .npz file, at any time. Only an earlier save of the same search is replaced."""
-        file, manifest = checkpoint.file_of(path), manifest_of(self._setup) | {"asked": self._asked}
-        if (saved := checkpoint.load(file)) is not None:
+        file = checkpoint.file_of(path)
+        if _stamp(file) != self._stamps.get(file) and (saved := checkpoint.load(file)) is not None:
             _require_optimizer(saved, self._setup)
-        self._run.keep_in(file, manifest)
+        self._run.keep_in(file, self._manifest | {"asked": self._asked})
+        self._stamps[file] = _stamp(file)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], space: Any, method: Any = "auto", **settings: Any) -> Self:
@@ -110,11 +114,20 @@ class Optimizer:
         if (saved := checkpoint.load(file)) is None:
             raise FileNotFoundError(f"There is no saved optimizer at {file}.")
         optimizer = cls(space, method, **settings)
-        manifest = manifest_of(optimizer._setup)
         _require_optimizer(saved, optimizer._setup)
-        optimizer._run.resume(saved, manifest, is_revised(saved, optimizer._setup))
+        optimizer._run.resume(saved, optimizer._manifest, is_revised(saved, optimizer._setup))
         optimizer._asked = saved.manifest["asked"]
         return optimizer
+
+    @cached_property
+    def _manifest(self) -> dict[str, Any]:
+        return manifest_of(self._setup)
+
+
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    """What changes when a file is replaced."""
+    stat = file.stat() if file.exists() else None
+    return stat and (stat.st_ino, stat.st_mtime_ns, stat.st_size)
 
 
 def _require_optimizer(saved: checkpoint.Saved, setup: Setup) -> None:

@@ -25,8 +25,7 @@ def run_of(setup: Setup) -> Run:
 
 def result_so_far(setup: Setup, run: Run, reason: Status) -> Result:
     table, finished = run.so_far()
-    error = setup.source.first_error if isinstance(setup.source, HostObjective) else None
-    notes = setup.notes if error is None else (*setup.notes, f"Some points raised, the first with {error!r}.")
+    notes = (*setup.notes, *setup.source.notes) if isinstance(setup.source, HostObjective) else setup.notes
     notes = (*notes, _RENEWED) if run.renewed else notes
     result = result_of(run.search, setup.space, table, finished, reason, notes, setup.constraint_shapes)
     return result[0] if setup.lone else result

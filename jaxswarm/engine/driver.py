@@ -12,6 +12,7 @@ from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program
 from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
+from jaxswarm.problems.batch import Scored
 
 RENEWED = -1  # The stage of trials that have lost their state, and begin the search again from their best points.
 
@@ -24,6 +25,7 @@ class Group:
     carry: Any
     stage_over: bool
     nfev: int  # The fewest evaluations of a trial that is still going.
+    partial: Scored | None = None  # What the host had scored of the next batch when the run stopped.
 
 
 class Entry(NamedTuple):
@@ -53,6 +55,10 @@ class Driver:
 
     def trials(self, carry: Any) -> Trial:
         raise NotImplementedError
+
+    def so_far(self, group: Group) -> Trial:
+        """The trials as a result should show them."""
+        return self.trials(group.carry)
 
     def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
         raise NotImplementedError

@@ -18,8 +18,6 @@ from jaxswarm.engine.programs import Program, program
 from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, method_now, noise_keys, open_stage, start, step
 from jaxswarm.problems.external import HostObjective
 
-_FEWEST_RAISED = 4  # A first batch that is smaller, such as a lone guess, is judged together with the next.
-
 
 @pytree
 class Asking:
@@ -73,16 +71,11 @@ def _keys(job: Job, asking: Asking) -> Array:
 
 
 class HostDriver(Driver):
-    """A group is one trial. One that is returned has points to score, or is finished.
-
-    The user's code runs in the caller's thread, where Ctrl-C reaches it.
-    """
-
-    callback_share = 0
+    """A group is one trial. One that is returned has points to score, or is finished."""
 
     def __init__(self, search: Search, objective: HostObjective) -> None:
         super().__init__(search, jax.local_devices(backend="cpu")[:1])
-        self.objective, self._raised = objective, 0
+        self.objective = objective
         for stage in search.stages:
             if stage.method.uses_gradient or type(stage.method).score is not Method.score:
                 raise ValueError(
@@ -104,15 +97,18 @@ class HostDriver(Driver):
     def shapes(self, stage: int, names: list[str]) -> Asking:
         return self.programs[stage][".turn" in names].shapes
 
-    def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
-        group = group or self.opened(number)
-        points, keys = self.points(group), self.keys(group) if self.objective.takes_key else None
-        results = self.objective.results(points, keys, number)
-        if number == 0 and group.nfev == self._raised < _FEWEST_RAISED:
-            self._raised += len(points) if len(self.objective.errors) >= len(points) else 0
-            if self._raised >= _FEWEST_RAISED:
-                raise self.objective.errors[0]  # Most likely a bug, which must not pass for a hard problem.
-        return self.tell(group, results)
+    def so_far(self, group: Group) -> Trial:
+        """The part of a batch that was scored counts too. The carry stays as it is, to go on from."""
+        if group.partial is None:
+            return group.carry.trial
+        asking, live = group.carry, np.array(group.carry.batch.live)
+        results = self._spread(asking, group.partial.results)
+        live[live] = group.partial.known
+        job, stages = self.placed(device := self.devices[0])
+        arguments = (job, stages[group.stage], replace(asking, batch=replace(asking.batch, live=live)), results)
+        trial = program(tell_only, *arguments)(device, *arguments).trial
+        # Only a whole batch can end a trial, or a study would keep one that an unbroken run takes further.
+        return replace(trial, ledger=replace(trial.ledger, status=asking.trial.ledger.status))
 
     def opened(self, number: int, group: Group | None = None) -> Group:
         """At the start of the first stage, or of the one after the group's."""
@@ -130,10 +126,7 @@ class HostDriver(Driver):
 
     def tell(self, group: Group, told: np.ndarray) -> Group:
         """Take the results of `points(group)`, and go on to the next batch that has any."""
-        results = self._blank(group.carry)
-        with np.errstate(over="ignore"):  # A value past the range of the dtype is a failure, like any infinity.
-            results[:, np.asarray(group.carry.batch.live)] = told
-        group = self._told(group, results)
+        group = self._told(group, self._spread(group.carry, told))
         while not group.stage_over and not np.asarray(group.carry.batch.live).any():
             group = self._told(group, self._blank(group.carry))
         return group
@@ -151,6 +144,12 @@ class HostDriver(Driver):
         nfev, limit = np.asarray(asking.trial.ledger.nfev), np.asarray(asking.trial.ledger.limit)
         group = Group(group.stage, asking, bool(nfev >= limit), int(nfev))
         return self.opened(0, group) if group.stage_over and not self.finished(group) else group
+
+    def _spread(self, asking: Asking, told: np.ndarray) -> np.ndarray:
+        results = self._blank(asking)
+        with np.errstate(over="ignore"):  # A value past the range of the dtype is a failure, like any infinity.
+            results[:, np.asarray(asking.batch.live)] = told
+        return results
 
     def _blank(self, asking: Asking) -> np.ndarray:
         points, job = asking.batch.points, self.search.job

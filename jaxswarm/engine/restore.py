@@ -8,10 +8,15 @@ from jaxswarm.engine.compiled import Queue
 from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.host import Asking
 from jaxswarm.engine.trial import Batch, Trial
+from jaxswarm.problems.batch import Scored
 
 
 def prefix_of(number: int) -> str:
     return f"tile {number}:"
+
+
+def partial_prefix_of(number: int) -> str:
+    return f"partial {number}:"
 
 
 def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool) -> Group:
@@ -21,7 +26,9 @@ def restored_group(driver: Driver, saved: Saved, entry: list[Any], revised: bool
     if not revised and stage != RENEWED and stage < len(driver.programs):
         shapes = driver.shapes(stage, saved.names(prefix))
         if saved.holds(prefix, shapes):
-            return Group(stage, saved.tree(prefix, shapes), stage_over, nfev)
+            partial = [saved.arrays.get(f"{partial_prefix_of(number)}.{name}") for name in Scored._fields]
+            scored = None if any(each is None for each in partial) else Scored._make(partial)
+            return Group(stage, saved.tree(prefix, shapes), stage_over, nfev, scored)
     shapes = driver.programs[0][-1].shapes
     if isinstance(shapes, Queue):
         return Group(RENEWED, Queue(saved.tree(f"{prefix}.table", shapes.table), Trial(None, []), None), True, nfev)  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import asdict
@@ -14,14 +15,18 @@ import numpy as np
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.devices import cores
 from jaxswarm.engine.driver import RENEWED, Driver, Group
+from jaxswarm.engine.flights import Flights
+from jaxswarm.engine.host import HostDriver
 from jaxswarm.engine.ledger import MAX_EVALS, Status
 from jaxswarm.engine.programs import Program, precision
 from jaxswarm.engine.progress import progress_bar
-from jaxswarm.engine.restore import prefix_of, restored_group
+from jaxswarm.engine.restore import partial_prefix_of, prefix_of, restored_group
 from jaxswarm.engine.table import blank_table, write_rows
 from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.problems.alarm import Alarm
 
 _CLOCK_ROUNDS = 40  # Under `max_seconds`, each group gets about this many turns, so that all get a like share.
+_GRACE_SECONDS = 1.0  # Past `max_seconds`, for the host to finish the batches that it has begun.
 _SAVE_SECONDS = 0.5
 _SAVE_SHARE = 0.05  # Saves are spaced out so as to take at most this share of the time.
 
@@ -79,6 +84,7 @@ class Run:
             going, done = dict(self.going), self.done.copy()
         listed = [[number, group.stage, group.stage_over, group.nfev] for number, group in going.items()]
         trees = {"table": self.table, "done": done} | {prefix_of(n): group.carry for n, group in going.items()}
+        trees |= {partial_prefix_of(n): group.partial for n, group in going.items()}
         checkpoint.save(
             path, manifest | {"layout": asdict(self.search.layout), "going": listed, "renewed": self.renewed}, trees
         )
@@ -87,7 +93,9 @@ class Run:
     def so_far(self) -> tuple[Trial, np.ndarray]:
         """The table as it stands, and which of its trials have been through all stages."""
         for number, group in self.going.items():
-            write_rows(self.table, self.search.rows(number), self.driver.trials(group.carry))
+            trials = self.driver.so_far(group)  # A trial in its first batch has no samples yet.
+            table = replace(self.table, samples=None) if trials.samples is None else self.table
+            write_rows(table, self.search.rows(number), trials)
         return self.table, np.repeat(self.done, self.search.layout.group)[: self.search.count]
 
     def halt(self) -> None:
@@ -98,17 +106,52 @@ class Run:
         """Run to the end, or return the reason for stopping short. The checkpoint is saved however this ends."""
         self._deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         resumed_whole = self.done.all()
-        with progress_bar(1, "Searching", progress) as self._show, ThreadPoolExecutor(len(self.devices)) as pool:
+        with progress_bar(1, "Searching", progress) as self._show:
             try:
-                if max_seconds is None and callback is None:
-                    self._sweep(pool, MAX_EVALS)
-                    return Status.RUNNING
-                return self._in_rounds(pool, max_seconds, callback)
+                if isinstance(self.driver, HostDriver):
+                    return self._on_host(self.driver, callback)
+                return self._in_threads(max_seconds, callback)
             finally:
-                self._halt.set()
-                pool.shutdown()
                 if not resumed_whole:
                     self.save()
+
+    def _in_threads(self, seconds: float | None, callback: Callable[[], Any] | None) -> Status:
+        with ThreadPoolExecutor(len(self.devices)) as pool:
+            try:
+                if seconds is None and callback is None:
+                    self._sweep(pool, MAX_EVALS)
+                    return Status.RUNNING
+                return self._in_rounds(pool, seconds, callback)
+            finally:
+                self._halt.set()
+
+    def _on_host(self, driver: HostDriver, callback: Callable[[], Any] | None) -> Status:
+        """A callback comes after a batch of every trial, so what it sees does not depend on timing."""
+        flights = Flights(driver, self.put, Alarm(self._deadline + _GRACE_SECONDS))
+        with precision(self._dtype), flights.running():
+            while not self.done.all():
+                least = min((group.nfev for group in self.going.values()), default=0)
+                self._fly(flights, MAX_EVALS if callback is None else least + 1)
+                if callback is not None and callback():
+                    return Status.CALLBACK
+                if time.monotonic() >= self._deadline:
+                    break
+        return Status.RUNNING if self.done.all() else Status.MAX_SECONDS
+
+    def _fly(self, flights: Flights, goal: int) -> None:
+        """Bring every trial to `goal` evaluations. Under a clock they take turns, or else the first end first."""
+        waiting = deque(np.flatnonzero(~self.done).tolist())
+        requeue = waiting.appendleft if self._deadline == math.inf else waiting.append
+        while waiting or flights:
+            # The last few trials all go together, or one would be left alone with too little for the workers.
+            while waiting and (len(flights) < flights.width or len(waiting) < flights.width):
+                if self._wants_more(number := waiting.popleft(), goal):
+                    flights.launch(number, self.going.get(number))
+            for number in flights.land() if flights else ():
+                requeue(number)
+            self._attend()
+            if self._halt.is_set():
+                raise KeyboardInterrupt
 
     def _in_rounds(self, pool: ThreadPoolExecutor, seconds: float | None, callback: Callable[[], Any] | None) -> Status:
         """Keep all groups abreast, so that a callback or the clock finds every trial under way."""
@@ -151,7 +194,9 @@ class Run:
 
     def _wants_more(self, number: int, goal: int) -> bool:
         group = self.going.get(number)
-        return not self.done[number] and (group is None or (group.nfev < goal and time.monotonic() < self._deadline))
+        if group is None or group.partial is not None:
+            return not self.done[number]
+        return group.nfev < goal and time.monotonic() < self._deadline
 
     def put(self, number: int, group: Group) -> None:
         if finished := self.driver.finished(group):

@@ -18,7 +18,7 @@ from jaxswarm.gradients.descent import movable_width
 from jaxswarm.gradients.following import Follower, Sample
 from jaxswarm.gradients.hopping import jumped
 from jaxswarm.gradients.polish import distinct_best
-from jaxswarm.problems.external import UNSCORED
+from jaxswarm.problems.batch import UNSCORED
 
 _ANYWHERE = 0.5  # The share of the jumps that forget the best point.
 _REACHES = (0.01, 0.5)  # Of the others, as shares of the width.

@@ -1,23 +1,25 @@
 """Objectives that JAX cannot trace: NumPy code and simulators, called from the host."""
 
-import copy
+import contextlib
+import functools
 import inspect
-import math
+import numbers
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Executor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxswarm.problems.batch import Route, Scored, Scoring
 from jaxswarm.problems.constraints import Constraint
-from jaxswarm.problems.precision import Settings, applied, settings_for_workers, users_settings
+from jaxswarm.problems.precision import settings_for_workers
 from jaxswarm.problems.space import Space
+from jaxswarm.problems.workers.worker import Raised, attempt_with
 
-# The value of a point that `keep_feasible` has held back. It is finite, so that the point ranks by its violation.
-UNSCORED = 2.0**100
+_BROKEN = "A worker died: it crashed, exited or ran out of memory. With workers= in js.external, the search goes on."
 
 
 @dataclass(frozen=True)
@@ -25,45 +27,58 @@ class External:
     fun: Callable[..., Any]
     vectorized: bool = False
     executor: Executor | None = None
+    workers: int | None = None
+    timeout: float | None = None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.fun(*arguments, **keywords)
 
     @property
     def pool_size(self) -> int:
-        return 1 if self.executor is None else getattr(self.executor, "_max_workers", os.cpu_count() or 1)
+        if self.executor is None:
+            return self.workers or 1
+        return getattr(self.executor, "_max_workers", None) or os.cpu_count() or 1
 
 
-def external(fun: Callable[..., Any], vectorized: bool = False, executor: Executor | None = None) -> External:
+def external(
+    fun: Callable[..., Any],
+    vectorized: bool = False,
+    executor: Executor | None = None,
+    *,
+    workers: int | None = None,
+    timeout: float | None = None,
+) -> External:
     """Mark a function to be called as it is, with NumPy values, and never traced.
 
     Args:
         fun: Scores one point, or with `vectorized` returns one value for each row of its argument.
         vectorized: Whether `fun` takes many points at once. In a structured space each variable gains a leading axis.
-        executor: A `concurrent.futures.Executor` over which the points of a batch are spread.
+        executor: A `concurrent.futures.Executor` of your own, in place of `workers`.
+        workers: How many processes call `fun` at once. They start and end with each search. A call that ends its
+            process fails only its own points.
+        timeout: The seconds after which a call is killed, and its points fail. Alone, it implies `workers=1`.
     """
     if not callable(fun):
         raise TypeError(f"js.external needs a function, but it was given {fun!r}.")
+    if not isinstance(vectorized, bool | np.bool_) and vectorized not in (0, 1, None):
+        raise TypeError(f"vectorized must be True or False, but it is {vectorized!r}. Pass workers= by its name.")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, but it is {executor!r}.")
-    return External(fun.fun if isinstance(fun, External) else fun, vectorized, executor)
+    if workers is not None and not (_is_number(workers, numbers.Integral) and workers >= 1):
+        raise ValueError(f"workers must be a whole number from 1, such as os.cpu_count(), but it is {workers!r}.")
+    if timeout is not None and not (_is_number(timeout, numbers.Real) and timeout > 0):
+        raise ValueError(f"timeout must be a positive number of seconds, but it is {timeout!r}.")
+    if executor is not None and workers is not None:
+        raise ValueError("Give js.external either workers, for processes of its own, or an executor, but not both.")
+    if executor is not None and timeout is not None:
+        raise ValueError("timeout has to kill a call, which an executor cannot do. Pass workers= in its place.")
+    count = None if workers is None and timeout is None else int(workers or 1)
+    seconds = None if timeout is None else float(timeout)
+    return External(fun.fun if isinstance(fun, External) else fun, bool(vectorized), executor, count, seconds)
 
 
-@dataclass(frozen=True)
-class _Raised:
-    error: Exception
-
-
-def _attempt(fun: Callable[..., Any], point: Any, args: tuple, keywords: dict[str, Any]) -> Any:
-    try:
-        return fun(point, *args, **keywords)
-    except Exception as error:
-        return _Raised(error)
-
-
-def _attempt_with(settings: Settings, *call: Any) -> Any:
-    with applied(settings):
-        return _attempt(*call)
+def _is_number(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
 
 
 class HostObjective:
@@ -79,22 +94,45 @@ class HostObjective:
         noisy: bool,
     ) -> None:
         self.function = fun if isinstance(fun, External) else External(fun)
-        self.space, self.args, self.trial_args, self.constraints, self.noisy = (
-            space,
-            args,
-            trial_args,
-            constraints,
-            noisy,
-        )
+        self.space, self.args, self.trial_args = space, args, trial_args
+        self.constraints, self.noisy = constraints, noisy
         self.takes_key = noisy and _takes_key(self.function.fun)
         self.errors: list[Exception] = []  # From the last batch: one for each point whose call raised.
-        self.first_error: Exception | None = None
         self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values, if a stage follows them.
+        self._firsts: dict[type | None, tuple[int, Raised]] = {}  # Of all failures and of each kind of lost call.
+        self._pools: dict[tuple[int, float | None], Any] = {}  # By workers and timeout, from their first call.
+        self._running = False
+        functions = [self.function, *(_beside(self.function, constraint.fun) for constraint in constraints)]
+        self.routes = [self._route(function) for function in functions]  # The objective's, then each constraint's.
 
     @property
     def workers(self) -> int:
         """How many calls of the objective can run at once."""
-        return self.function.pool_size
+        return self.routes[0].workers
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on the calls that failed."""
+        if not self._firsts:
+            return ()
+        first = self._firsts[None][1]
+        lost = sorted(str(raised.error) for kind, (_, raised) in self._firsts.items() if kind and raised is not first)
+        return f"Some points raised, the first with {first.error!r}.", *lost
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """A scope that keeps the workers between batches. Outside one, each batch starts and ends its own."""
+        outermost, self._running = not self._running, True
+        try:
+            yield
+        except BrokenExecutor as error:
+            if outermost:
+                error.add_note(_BROKEN)
+            raise
+        finally:
+            self._running = not outermost
+            while outermost and self._pools:
+                self._pools.popitem()[1].close()
 
     def score(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> tuple[np.ndarray, np.ndarray | None]:
         """Values and violations of the rows. `trial` is the row of `trial_args` that they are scored with."""
@@ -102,124 +140,71 @@ class HostObjective:
         return results[0], results[1] if self.constraints else None
 
     def results(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> np.ndarray:
-        """The same as rows, which the fields of `ConstraintValues` follow if there are `shapes`."""
-        self.errors = []
-        args = self._args_of(trial)
-        keys = keys if self.takes_key else None
-        if not any(constraint.kept.any() for constraint in self.constraints):
-            return self.completed(self._values(points, args, keys), points, args)
-        outputs = self._outputs(points, args)
-        admitted = np.all([list(map(c.admits, rows)) for c, rows in zip(self.constraints, outputs, strict=True)], 0)
-        values = np.full(len(points), UNSCORED)
-        if admitted.any():
-            values[admitted] = self._values(points[admitted], args, None if keys is None else keys[admitted])
-        return self._stacked(values, outputs)
+        """The same as the rows of `Scored.results`."""
+        return self.collect(self._finished(self.scoring(points, keys, trial)), trial).results
 
-    def completed(self, values: np.ndarray, points: np.ndarray, args: tuple) -> np.ndarray:
+    def completed(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The results of points whose values are known."""
-        return self._stacked(values, self._outputs(points, args)) if self.constraints else values[None]
+        return self.collect(self._with_values(values, points), 0).results if self.constraints else values[None]
+
+    def scoring(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> Scoring:
+        """A batch with no call made yet. Advance it while `running`, and end with `collect`."""
+        args = (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
+        return Scoring(self.routes, self.constraints, self.space, points, args, keys if self.takes_key else None)
+
+    def collect(self, scoring: Scoring, trial: int) -> Scored:
+        """What a batch has found so far. The first errors of the first trials are noted, whenever they came."""
+        failures = scoring.failures
+        self.errors = [raised.error for raised in failures]
+        for raised in failures:
+            for kind in (None, type(raised.error)) if raised.lost else (None,):
+                if kind not in self._firsts or trial < self._firsts[kind][0]:
+                    self._firsts[kind] = trial, raised
+        return scoring.so_far(self.shapes)
 
     def constraint_shapes(self, points: np.ndarray) -> list[tuple[int, ...]] | None:
         """The shapes of the constraints' values at the first of these points at which they all have some."""
-        probe = copy.copy(self)  # What it raises is no error of the search.
-        for point in points:
-            probe.errors = []
-            outputs = [rows[0] for rows in probe._outputs(point[None], self._args_of(0))]
-            if not probe.errors and not any(np.ndim(each) == 0 and np.isnan(each) for each in outputs):
-                return [np.shape(each) for each in outputs]
+        with self.running():
+            for point in points:
+                rows = [outputs[0] for outputs in self._with_values(np.zeros(1), point[None]).outputs[1:]]
+                if not any(np.ndim(row) == 0 and np.isnan(row) for row in rows):
+                    return [np.shape(row) for row in rows]
         return None
 
-    def _args_of(self, trial: int) -> tuple:
-        return (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
+    def _with_values(self, values: np.ndarray, points: np.ndarray) -> Scoring:
+        (scoring := self.scoring(points, None, 0)).take_values(values)
+        return self._finished(scoring)
 
-    def _stacked(self, values: np.ndarray, outputs: list[Any]) -> np.ndarray:
-        results = np.stack([values, self._summed(outputs)])
-        if not self.shapes:
-            return results
-        parts = [_in_full(*each) for each in zip(self.constraints, outputs, self.shapes, strict=True)]
-        return np.concatenate([results, np.concatenate(parts, axis=1).reshape(-1, len(values))])
+    def _finished(self, scoring: Scoring) -> Scoring:
+        with self.running():
+            scoring.finish()
+        return scoring
 
-    def _values(self, points: np.ndarray, args: tuple, keys: np.ndarray | None) -> np.ndarray:
-        return np.asarray(self._call(self.function, points, args, keys, True), float)
+    def _route(self, function: External) -> Route:
+        submit = None
+        if function.workers is not None:
+            submit = functools.partial(self._submit, function.workers, function.timeout)
+        elif function.executor is not None:
+            submit = functools.partial(_submit_to, function.executor)
+        return Route(function.fun, function.vectorized, function.pool_size, submit)
 
-    def _outputs(self, points: np.ndarray, args: tuple) -> list[Any]:
-        """For each constraint, its values at each point."""
-        functions = [constraint.fun for constraint in self.constraints]
-        marked = [f if isinstance(f, External) else External(f, False, self.function.executor) for f in functions]
-        return [self._call(function, points, args, None, False) for function in marked]
+    def _submit(self, workers: int, timeout: float | None, *call: Any) -> Future:
+        if (workers, timeout) not in self._pools:
+            from jaxswarm.problems.workers.pool import Pool  # Few searches need loky, and this imports us in turn.
 
-    def _summed(self, outputs: list[Any]) -> np.ndarray:
-        pairs = zip(self.constraints, outputs, strict=True)
-        return np.sum([[_violation(constraint, row) for row in rows] for constraint, rows in pairs], axis=0)
-
-    def _call(self, function: External, points: np.ndarray, args: tuple, keys: Any, scalar: bool) -> Any:
-        # Each call gets values of its own, so a function that writes to its argument harms nothing.
-        columns = self.space.values(points.copy(), np)
-        parts = _parts(function, len(points))
-        calls = [
-            (
-                function.fun,
-                self.space.assemble([c[part] for c in columns]),
-                args,
-                {} if keys is None else {"key": keys[part]},
-            )
-            for part in parts
-        ]
-        with users_settings():
-            results = _run(function.executor, calls)
-        rows = [self._rows(result, part, scalar) for result, part in zip(results, parts, strict=True)]
-        if not function.vectorized:
-            return rows
-        return np.concatenate(rows) if scalar else [row for part in rows for row in part]
-
-    def _rows(self, result: Any, part: int | slice, scalar: bool) -> Any:
-        """Check the shape of one call's result."""
-        count = None if isinstance(part, int) else part.stop - part.start
-        if isinstance(result, _Raised):
-            self.errors += [result.error] * (count or 1)
-            self.first_error = self.first_error or result.error
-            return math.nan if count is None else np.full(count, np.nan)
-        array = np.asarray(result)
-        if array.dtype.kind not in "biuf":
-            raise TypeError(f"The objective and constraints must return real numbers, but one returned {result!r}.")
-        if count is None and scalar and array.size != 1:
-            raise ValueError(f"The objective must return one number for one point, not shape {array.shape}.")
-        if count is not None and (array.shape[:1] != (count,) or (scalar and array.size != count)):
-            raise ValueError(f"A vectorized function must return shape ({count},) for {count} rows, not {array.shape}.")
-        return array.reshape(() if count is None else count) if scalar else array
+            options = [option for slot in self.space.slots for option in slot.options or ()]
+            shared = [*(route.fun for route in self.routes if route.submit), *self.args, *options]
+            self._pools[workers, timeout] = Pool(workers, timeout, shared, settings_for_workers())
+        return self._pools[workers, timeout].submit(call)
 
 
-def _violation(constraint: Constraint, values: Any) -> float:
-    values = np.asarray(values, float)
-    return float(constraint.violation(values, np)) if np.isfinite(values).all() else math.nan
+def _beside(objective: External, constraint: Callable[..., Any]) -> External:
+    """A constraint runs where the objective does, unless it is marked itself."""
+    return constraint if isinstance(constraint, External) else replace(objective, fun=constraint, vectorized=False)
 
 
-def _in_full(constraint: Constraint, rows: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """The values and their aims, with the points on the last axis. A call that raised has left a lone NaN."""
-    values = np.stack([np.ravel(row if np.shape(row) == shape else np.full(shape, np.nan)) for row in rows], axis=1)
-    return np.stack(np.broadcast_arrays(values, *(aim[:, None] for aim in constraint.aims(shape))))
-
-
-def _parts(function: External, count: int) -> Sequence[int | slice]:
-    if not function.vectorized:
-        return range(count)
-    length = math.ceil(count / function.pool_size)
-    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
-
-
-def _run(executor: Executor | None, calls: list[tuple]) -> list[Any]:
-    if executor is None:
-        return [_attempt(*call) for call in calls]
-    settings = settings_for_workers()
-    futures = [executor.submit(_attempt_with, settings, *call) for call in calls]
-    try:
-        return [future.result() for future in futures]
-    except BaseException as error:
-        for future in futures:
-            future.cancel()
-        if isinstance(error, BrokenExecutor):
-            error.add_note("A worker died while it scored a point: it crashed, exited or ran out of memory.")
-        raise
+def _submit_to(executor: Executor, *call: Any) -> Future:
+    return executor.submit(attempt_with, settings_for_workers(), *call)
 
 
 def _takes_key(fun: Callable[..., Any]) -> bool:

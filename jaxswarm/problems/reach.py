@@ -140,7 +140,7 @@ def _is_plain_array(item: Any) -> bool:
 
 def _label(item: Any) -> Any:
     if isinstance(item, ModuleType):
-        return "module" if _is_users_module(item) else item.__name__
+        return "module" if is_users_module(item) else item.__name__
     if isinstance(item, Mapping):
         return "mapping", len(item)
     if isinstance(item, list | tuple | set | frozenset | deque):
@@ -229,7 +229,7 @@ def _imported_by(function: FunctionType) -> Named:
 
 def _members(name: str, module: ModuleType, used: set[str] | None) -> Named:
     """The members of a user's module that have one of the names `used`, or all of them."""
-    members = vars(module) if _is_users_module(module) else {}
+    members = vars(module) if is_users_module(module) else {}
     for key in sorted(members if used is None else used & members.keys()):
         if used is not None and isinstance(members[key], ModuleType):
             yield from _members(f"{name}.{key}", members[key], used - {key})
@@ -256,7 +256,7 @@ def _is_users_class(kind: type) -> bool:
     return _is_users(kind.__module__, getattr(module, "__file__", None))
 
 
-def _is_users_module(module: ModuleType) -> bool:
+def is_users_module(module: ModuleType) -> bool:
     return _is_users(module.__name__, vars(module).get("__file__"))
 
 

@@ -1,6 +1,7 @@
 """Other libraries' optimisers, held to the same budget and the same books as ours."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -190,8 +191,8 @@ def solve(
     """Run trials one after another, and give what `minimize` would. An error carries those that ended as `result`."""
     space, counts = Space(problem.space, dtype), np.unique(sample_counts(1, max_evals, _SAMPLES))
     source, results = source_of(problem, space), []
-    with precision(space.dtype):
-        score, limits = scorer(source), limits_of(source_of(problem, space))
+    with precision(space.dtype), source.running() if isinstance(source, HostObjective) else nullcontext():
+        score, limits = scorer(source), limits_of(source)
         try:
             for trial in trials:
                 own_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
@@ -206,8 +207,7 @@ def solve(
 
 def _stacked(results: list[Result], source: Source | HostObjective) -> Result:
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *results)
-    error = source.first_error if isinstance(source, HostObjective) else None
-    notes = () if error is None else (f"Some points raised, the first with {error!r}.",)
+    notes = source.notes if isinstance(source, HostObjective) else ()
     return replace(stacked, x=source.space.decode(stacked.x), _notes=notes)
 
 
