@@ -23,8 +23,8 @@ from jaxswarm.engine.run import Run
 from jaxswarm.engine.trial import booked
 from jaxswarm.gradients.derivatives import KINDS, run_differentiably
 from jaxswarm.gradients.hybrid import Hybrid
-from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.batch import UNSCORED
+from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import runs_on_host
 from jaxswarm.problems.precision import users_settings
 from jaxswarm.problems.source import Source

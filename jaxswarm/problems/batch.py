@@ -118,7 +118,7 @@ class Scoring:
         results = np.concatenate(rows)
         if self._kept is not None:
             results = np.where(self._kept.known, self._kept.results, results)
-        return Scored(results, self._known.all(axis=0))
+        return Scored(results, np.logical_and.reduce(self._known))
 
     def _all_calls(self, alarm: Alarm) -> Iterator[Future]:
         if any(constraint.kept.any() for constraint in self._constraints):

@@ -107,6 +107,19 @@ def test_ask_and_tell_take_the_steps_of_minimize_through_saves_and_mistakes(tmp_
         js.Optimizer(BOX, METHOD, max_evals=300, seed=1).save(tmp_path)
 
 
+def test_a_save_reads_its_file_only_if_another_has_written_it(tmp_path, monkeypatch):
+    opt, other = (js.Optimizer(BOX, METHOD, max_evals=300, seed=seed) for seed in (0, 1))
+    opt.save(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.delattr("jaxswarm.engine.checkpoint.load")
+        patch.delattr("jaxswarm.api.optimizer.manifest_of")
+        opt.save(tmp_path)
+    (tmp_path / "checkpoint.npz").unlink()
+    other.save(tmp_path)
+    with pytest.raises(js.CheckpointError, match="seed"):
+        opt.save(tmp_path)
+
+
 def test_scipy_can_call_us():
     seen = []
     r = optimize.minimize(
