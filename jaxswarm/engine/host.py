@@ -55,6 +55,7 @@ def tell_and_ask(job: Job, stage: Stage, asking: Asking, results: Array) -> Aski
     else:
         trial = step(job, stage, asking.trial, (asking.turn, asking.batch))
         turn = (asking.turn + 1) % stage.method.turns
+    job = job.of_trial(trial.data)
     points, live = propose(method_now(job, stage, trial), trial.state, turn, job.box)
     return Asking(trial, Batch(points, booked(trial).admit(live)), turn)
 
@@ -84,7 +85,7 @@ class HostDriver(Driver):
                 )
 
     def unstarted(self, number: int) -> Trial:
-        return Trial(self.search.indices[number], [])
+        return Trial(self.search.indices[number], [leaf[number] for leaf in self.search.data])
 
     def stage_programs(self, stage: Stage, before: Method | None, trials: Trial) -> list[Program]:
         first = program(ask_first, self.search.job, stage, before, trials)

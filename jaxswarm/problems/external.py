@@ -150,7 +150,8 @@ class HostObjective:
     def scoring(self, points: np.ndarray, keys: np.ndarray | None, trial: int) -> Scoring:
         """A batch with no call made yet. Advance it while `running`, and end with `collect`."""
         args = (*self.args, *jax.tree.map(lambda leaf: leaf[trial], self.trial_args))
-        return Scoring(self.routes, self.constraints, self.space, points, args, keys if self.takes_key else None)
+        keys = keys if self.takes_key else None
+        return Scoring(self.routes, self.constraints, self.space.of_trial(trial), points, args, keys)
 
     def collect(self, scoring: Scoring, trial: int) -> Scored:
         """What a batch has found so far. The first errors of the first trials are noted, whenever they came."""

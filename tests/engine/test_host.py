@@ -64,6 +64,21 @@ def test_a_stopped_trial_is_never_scored_again():
     assert (r.nfev == counts).all() and len(set(counts)) > 1 and (r.status == js.Status.TARGET).all()
 
 
+def test_each_trial_searches_its_own_space_from_its_own_start():
+    lows, seen = np.array([[1.0, 2], [10, 20], [100, 200]]), [[], [], []]
+
+    def simulate(x, trial):
+        seen[trial].append(x)
+        return x.sum()
+
+    spaces = {"trial_space": js.Real(lows, 2 * lows, log=True), "trial_x0": 1.5 * lows}
+    r = run(js.external(simulate), None, method=js.CMA(), trial_args=(np.arange(3),), **spaces)
+    shares = np.array(seen) / lows[:, None]
+    assert (shares >= 1).all() and (shares <= 2).all() and (r.fun == r.x.sum(axis=1)).all()
+    np.testing.assert_allclose(shares[:, 0], 1.5)
+    np.testing.assert_allclose(r.x, lows, rtol=1e-2)
+
+
 def test_a_choice_may_hold_strings_and_a_noisy_simulator_gets_keys():
     keys = []
 

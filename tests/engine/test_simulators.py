@@ -102,7 +102,7 @@ def test_an_error_ends_the_workers_and_shows_where_it_was_raised(tmp_path):
 
     with pytest.raises(ZeroDivisionError) as caught:
         run(js.external(simulate, workers=1))
-    assert "in simulate" in "".join(caught.value.__notes__) and not survivors(tmp_path)
+    assert "return 1 / 0" in "".join(caught.value.__notes__) and not survivors(tmp_path)
 
 
 @posix

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import jaxswarm as js
+from jaxswarm.problems.space import Space
 
 SPHERE = js.benchmarks.get("sphere", 2)
 
@@ -55,3 +56,17 @@ def test_an_objective_that_always_raises_shows_its_error_and_leaves_the_folder_f
 def test_an_adapter_that_never_calls_fun_is_an_error():
     with pytest.raises(ValueError, match="without calling"):
         js.compare(js.Outside("idle", lambda *_: None), SPHERE, trials=1)
+
+
+def test_an_outside_optimiser_gets_finite_bounds_for_an_open_space_and_may_leave_them():
+    given = []
+
+    def beyond(fun, bounds, max_evals, seed):
+        given.append(bounds)
+        fun(2 * bounds[:, 1])
+
+    problem = js.Problem("open", js.external(lambda x: -x[0]), js.Around(np.zeros(1), 1.0))
+    frame = js.compare(js.Outside("beyond", beyond), problem, trials=1, max_evals=9).frame
+    space = Space(problem.space, "float64")
+    assert (given[-1] == np.c_[space.box.home.low, space.box.home.high]).all()
+    assert frame["fun"][0] < -space.decode(given[-1][:, 1])[0]

@@ -4,10 +4,11 @@ import contextlib
 import functools
 import importlib
 import io
+import marshal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -76,6 +77,8 @@ class _Pickler(cloudpickle.Pickler):
         return self._names.get(id(item))
 
     def reducer_override(self, item: Any) -> Any:
+        if type(item) is CodeType:  # cloudpickle drops the name of its file, which a traceback needs.
+            return marshal.loads, (marshal.dumps(item),)
         if type(item) is _CACHED:  # It would go by name, and a worker has no script to look that up in.
             return cached, (item.__wrapped__, item.cache_parameters())
         if isinstance(item, ModuleType) and str(vars(item).get("__file__")).endswith((".so", ".pyd")):

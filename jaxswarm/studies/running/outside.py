@@ -27,10 +27,10 @@ class Outside:
     Attributes:
         name: Its label in a study.
         run: `run(fun, bounds, max_evals, seed, **settings)` makes one trial, and what it returns is ignored.
-            `bounds` has a (low, high) row for each variable. `fun` takes a point, or rows of points, and clips them
-            to the bounds. It gives infinity for a failed or infeasible point, and ends the trial by raising once
-            the budget is spent or the target is reached. `fun.constraints` holds the problem's as SciPy takes them, and
-            a point counts once whichever of the two sees it first.
+            `bounds` has a (low, high) row for each variable, which with an open end is the range of the starts. `fun`
+            takes a point, or rows of points, and clips them to the space. It gives infinity for a failed or infeasible
+            point, and ends the trial by raising once the budget is spent or the target is reached. `fun.constraints`
+            holds the problem's as SciPy takes them, and a point counts once whichever of the two sees it first.
         settings: Passed to `run`, and recorded in the study.
     """
 
@@ -141,7 +141,8 @@ class _Meter:
             raise _Finished
 
     def drive(self, outside: Outside) -> None:
-        bounds = np.c_[self.space.box.low, self.space.box.high].astype(float)
+        box = self.space.box.home or self.space.box
+        bounds = np.c_[box.low, box.high].astype(float)
         try:
             outside.run(self, bounds, self.max_evals, self.seed, **outside.settings)
         except (_Finished, Exception, BaseExceptionGroup):
