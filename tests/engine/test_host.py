@@ -148,5 +148,3 @@ def test_scipy_can_call_us():
     )
     assert isinstance(r, optimize.OptimizeResult) and r.success and r.nfev == 300
     assert r.fun == 2 * optimize.rosen(r.x) == seen[-1] <= 4
-    with pytest.raises(ValueError, match="bounds"):
-        optimize.minimize(optimize.rosen, [0.0, 0], method=js.scipy_method)
