@@ -19,6 +19,7 @@ from jaxswarm.problems.precision import settings_for_workers
 from jaxswarm.problems.space import Space
 from jaxswarm.problems.workers.worker import Raised, attempt_with
 
+_CUT_SHORT = "The search stopped within a batch, and did not wait for the calls that had not returned."
 _BROKEN = "A worker died: it crashed, exited or ran out of memory. With workers= in js.external, the search goes on."
 
 
@@ -101,7 +102,7 @@ class HostObjective:
         self.shapes: list[tuple[int, ...]] = []  # Of the constraints' values, if a stage follows them.
         self._firsts: dict[type | None, tuple[int, Raised]] = {}  # Of all failures and of each kind of lost call.
         self._pools: dict[tuple[int, float | None], Any] = {}  # By workers and timeout, from their first call.
-        self._running = False
+        self._running = self._cut_short = False
         functions = [self.function, *(_beside(self.function, constraint.fun) for constraint in constraints)]
         self.routes = [self._route(function) for function in functions]  # The objective's, then each constraint's.
 
@@ -113,11 +114,12 @@ class HostObjective:
     @property
     def notes(self) -> tuple[str, ...]:
         """Sentences on the calls that failed."""
+        cut = (_CUT_SHORT,) * self._cut_short
         if not self._firsts:
-            return ()
+            return cut
         first = self._firsts[None][1]
         lost = sorted(str(raised.error) for kind, (_, raised) in self._firsts.items() if kind and raised is not first)
-        return f"Some points raised, the first with {first.error!r}.", *lost
+        return f"Some points raised, the first with {first.error!r}.", *lost, *cut
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -161,7 +163,9 @@ class HostObjective:
             for kind in (None, type(raised.error)) if raised.lost else (None,):
                 if kind not in self._firsts or trial < self._firsts[kind][0]:
                     self._firsts[kind] = trial, raised
-        return scoring.so_far(self.shapes)
+        scored = scoring.so_far(self.shapes)
+        self._cut_short |= not scored.known.all()
+        return scored
 
     def constraint_shapes(self, points: np.ndarray) -> list[tuple[int, ...]] | None:
         """The shapes of the constraints' values at the first of these points at which they all have some."""
@@ -193,7 +197,7 @@ class HostObjective:
         if (workers, timeout) not in self._pools:
             from jaxswarm.problems.workers.pool import Pool  # Few searches need loky, and this imports us in turn.
 
-            options = [option for slot in self.space.slots for option in slot.options or ()]
+            options = [option for slot in self.space.slots if slot.options is not None for option in slot.options]
             shared = [*(route.fun for route in self.routes if route.submit), *self.args, *options]
             self._pools[workers, timeout] = Pool(workers, timeout, shared, settings_for_workers())
         return self._pools[workers, timeout].submit(call)

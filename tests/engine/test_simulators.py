@@ -145,7 +145,7 @@ def test_the_clock_does_not_wait_for_a_hung_call_and_no_answer_is_lost(tmp_path,
         stopped = run(fun, max_seconds=0.5, checkpoint=tmp_path)
         release.set()
         searching.clear()
-        assert stopped.status == js.Status.MAX_SECONDS
+        assert stopped.status == js.Status.MAX_SECONDS and "did not wait" in stopped.message
         assert hung <= stopped.nfev == len(answered) < 60 and stopped.fun == min(answered)
         resumed = run(fun, checkpoint=tmp_path)
     assert (resumed.history == plain.history).all() and len(answered) == 60
