@@ -1,10 +1,12 @@
-"""js.fit beside SciPy on NIST's problems and on the lynx and hare data, and the coverage of its intervals.
+"""js.fit and js.fit_many beside SciPy: what they solve, how long they take, and the coverage of their intervals.
 
 python scripts/bench_fit.py nist --data DIR [--boxes given lopsided ...] [--seeds 3] [--only ENSO]
 python scripts/bench_fit.py lynx --data DIR [--seeds 20]
 python scripts/bench_fit.py unseen
 python scripts/bench_fit.py coverage
-python scripts/bench_fit.py many
+python scripts/bench_fit.py peaks [--sets 100000]
+python scripts/bench_fit.py doubtful [--sets 200]
+python scripts/bench_fit.py timing
 
 DIR holds nist.json and lynx_hare.csv. The time of a model's first fit includes compilation.
 """
@@ -184,8 +186,8 @@ def lynx(options):
     report(pd.DataFrame(rows), ["solver"])
 
 
-def peak(x, height, centre, width):
-    return height * jnp.exp(-0.5 * ((x - centre) / width) ** 2)
+def peak(x, height, centre, width, xp=jnp):
+    return height * xp.exp(-0.5 * ((x - centre) / width) ** 2)
 
 
 # Models from outside NIST: the model, the range of x, and the range from which each true parameter is drawn.
@@ -269,28 +271,110 @@ def coverage(options):
         low, high = np.moveaxis(np.array(intervals), 1, 0)
         return np.mean((low <= DECAY_TRUTH) & (high >= DECAY_TRUTH), axis=0).round(3)
 
+    sets = options.sets or 1000
     for rows, loss, outliers in [(12, "linear", 0), (40, "linear", 0), (40, "huber", 0.1), (40, "cauchy", 0.1)]:
-        fits = js.fit_many(decay, *decays(options.sets, rows, outliers), DECAY_BOX, loss=loss)
-        print(f"{options.sets} data sets of {rows} rows, {outliers:.0%} outliers, {loss} loss")
+        fits = js.fit_many(decay, *decays(sets, rows, outliers), DECAY_BOX, loss=loss)
+        print(f"{sets} data sets of {rows} rows, {outliers:.0%} outliers, {loss} loss")
         print("  interval()            ", covered([fit.interval() for fit in fits]))
         if not outliers:
             resampled = [fit.bootstrap(400, seed=seed).interval() for seed, fit in enumerate(fits)]
             print("  bootstrap().interval()", covered(resampled), flush=True)
 
 
-def many(options):
-    x, ys = decays(options.sets, 40)
-    fits, seconds = timed(js.fit_many, decay, x, ys, DECAY_BOX)
-    print(f"js.fit_many, {options.sets} data sets: {seconds:.1f} s")
-    _, seconds = timed(lambda: [optimize.curve_fit(lambda x, *p: decay(p, x, np), x, y, DECAY_TRUTH) for y in ys])
-    print(f"curve_fit from the truth, in a loop: {seconds:.1f} s")
-    print(f"1,000 bootstrap refits: {timed(fits[0].bootstrap, 1000)[1]:.1f} s")
-    x, ys = decays(1, 100_000)
-    print(f"js.fit, 100,000 rows: {timed(js.fit, decay, x, ys[0], DECAY_BOX)[1]:.1f} s")
+def on_a_floor(p, x, xp=jnp):
+    return peak(x, *p[:3], xp) + p[3]
+
+
+def two_peaks(p, x, xp=jnp):
+    return peak(x, *p[:3], xp) + peak(x, *p[3:], xp)
+
+
+def wave(p, x, xp=jnp):
+    return p[0] * xp.sin(p[1] * x + p[2]) + p[3]
+
+
+def simulated(model, ranges, noise, count, rows):
+    """x, the data sets and their true parameters, which are drawn from `ranges`."""
+    random, x = np.random.default_rng(2), np.linspace(0, 10, rows)
+    truths = random.uniform(*np.transpose(ranges), (count, len(ranges)))
+    return x, model(truths.T[..., None], x, np) + random.normal(0, noise, (count, rows)), truths
+
+
+def from_the_truths(model, x, ys, truths):
+    """The parameters that a loop of curve_fit finds. NaN stands for a failure."""
+
+    def one(y, truth):
+        try:
+            return optimize.curve_fit(lambda x, *p: model(p, x, np), x, y, truth)[0]
+        except RuntimeError:
+            return truth * np.nan
+
+    return np.array([one(y, truth) for y, truth in zip(ys, truths, strict=True)])
+
+
+def as_good(fits, model, x, ys, found, box):
+    """Which fits have an RSS as low as that of `found`, where that lies in the box."""
+    inside = np.all((found >= np.transpose(box)[0]) & (found <= np.transpose(box)[1]), axis=1)
+    return ~inside | (fits.rss <= np.sum((model(found.T[..., None], x, np) - ys) ** 2, axis=1) * (1 + 1e-6))
+
+
+EASY_PEAKS, PEAK_BOX = [(1, 5), (3, 7), (0.3, 1.5), (0, 1)], [(0, 10), (0, 10), (0.1, 5), (-5, 5)]
+
+
+def peaks(options):
+    """One peak on a floor, in 100 rows with noise of 0.1. The time of js.fit_many includes compilation."""
+    x, ys, truths = simulated(on_a_floor, EASY_PEAKS, 0.1, options.sets or 10_000, 100)
+    found, theirs = timed(from_the_truths, on_a_floor, x, ys, truths)
+    fits, ours = timed(js.fit_many, on_a_floor, x, ys, PEAK_BOX)
+    print(f"{len(ys):,} data sets: js.fit_many {ours:.2f} s, curve_fit from each truth {theirs:.2f} s")
+    print(f"Ratio {ours / theirs:.2f}, as good a fit on {as_good(fits, on_a_floor, x, ys, found, PEAK_BOX).mean():.3%}")
+
+
+def doubtful(options):
+    """On data with many valleys, how many fits are as good as curve_fit's from the truth, by default and if thorough."""
+    pair = [(0, 10), (0, 10), (0.05, 5)] * 2
+    cases = {
+        "sine waves": (wave, [(1, 3), (1, 18), (0, 6), (-1, 1)], 0.3, [(0, 10), (0.1, 19), (-7, 7), (-5, 5)]),
+        "narrow, faint peaks": (on_a_floor, [(0.5, 3), (0.5, 9.5), (0.1, 0.2), (0, 1)], 0.2, PEAK_BOX),
+        "overlapping peaks": (two_peaks, [(1, 5), (4, 5), (0.3, 1), (0.5, 3), (5, 6.5), (0.2, 1)], 0.05, pair),
+        "a small peak on a broad one": (
+            two_peaks,
+            [(3, 5), (4, 6), (1, 2), (0.2, 0.8), (2, 8), (0.1, 0.3)],
+            0.05,
+            pair,
+        ),
+    }
+    for name, (model, ranges, noise, box) in cases.items():
+        x, ys, truths = simulated(model, ranges, noise, options.sets or 200, 64)
+        found, cells = from_the_truths(model, x, ys, truths), []
+        for thorough in (False, True):
+            fits, seconds = timed(js.fit_many, model, x, ys, box, thorough=thorough)
+            cells.append(f"thorough={thorough}: {as_good(fits, model, x, ys, found, box).sum()} in {seconds:.1f} s")
+        print(f"{name}, of {len(ys)}", *cells, sep=" | ", flush=True)
+
+
+def timing(options):
+    """The seconds of a first call, with any compilation, and of a second. curve_fit starts at the truth."""
+
+    def solvers(x, y, truth):
+        def rss(p):
+            return np.sum((on_a_floor(p, x, np) - y) ** 2)
+
+        return {
+            "js.fit": lambda: js.fit(on_a_floor, x, y, PEAK_BOX).rss,
+            "curve_fit": lambda: rss(from_the_truths(on_a_floor, x, [y], [truth])[0]),
+            "differential_evolution": lambda: optimize.differential_evolution(rss, PEAK_BOX, rng=0).fun,
+        }
+
+    for rows in (50, 100_000):
+        x, (y,), (truth,) = simulated(on_a_floor, EASY_PEAKS, 0.1, 1, rows)
+        for name, solver in solvers(x, y, truth).items():
+            (rss, first), (_, again) = timed(solver), timed(solver)
+            print(f"{rows:,} rows | {name} | first {first:.3g} s | again {again:.3g} s | RSS {rss:.9g}", flush=True)
 
 
 def main():
-    parts = {part.__name__: part for part in (nist, lynx, unseen, coverage, many)}
+    parts = {part.__name__: part for part in (nist, lynx, unseen, coverage, peaks, doubtful, timing)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
@@ -299,7 +383,7 @@ def main():
     parser.add_argument("--only", nargs="+", help="names of NIST problems")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--sets", type=int, default=1000, help="how many data sets to simulate")
+    parser.add_argument("--sets", type=int, help="how many data sets to simulate")
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True, help="run SciPy too")
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -64,6 +64,72 @@ def test_a_weight_of_zero_drops_a_row():
     np.testing.assert_allclose(fit.bootstrap(400).stderr, fit.stderr, rtol=0.2)
 
 
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_covariance_matrix_and_missing_values_match_curve_fit(absolute):
+    covariance = 0.6 ** abs(X - X[:, None]) * np.outer(1 + X, 1 + X) / 400
+    y = decay(TRUTH, X, np) + np.linalg.cholesky(covariance) @ np.random.default_rng(0).normal(size=len(X))
+    kept = np.arange(len(X)) % 7 != 3
+    fit = js.fit(decay, X, np.where(kept, y, np.nan), BOX, sigma=covariance, absolute_sigma=absolute, nan_policy="omit")
+    values, spread = optimize.curve_fit(
+        lambda x, *p: decay(p, x, np), X[kept], y[kept], TRUTH, covariance[kept][:, kept], absolute, ftol=1e-14
+    )
+    np.testing.assert_allclose(fit.params, values, rtol=1e-6)
+    np.testing.assert_allclose(fit.covariance, spread, rtol=1e-4)
+    assert fit.rss == pytest.approx(
+        fit.residuals[kept] @ np.linalg.solve(covariance[kept][:, kept], fit.residuals[kept])
+    )
+    np.testing.assert_allclose(fit.bootstrap(400).stderr, fit.stderr * (fit.rss / fit.dof) ** (absolute / 2), rtol=0.2)
+
+
+def test_a_row_with_a_missing_x_is_dropped(plain):
+    fit = js.fit(decay, np.insert(X, 4, np.nan), np.insert(Y, 4, 99), BOX, nan_policy="omit")
+    np.testing.assert_array_equal(fit.params, plain.params)
+
+
+def test_a_table_of_one_column_comes_as_the_model_needs_it(plain):
+    table = pd.DataFrame({"t": X})
+    for model in (decay, lambda p, x: decay(p, x["t"])):
+        fit = js.fit(model, table, Y, BOX)
+        np.testing.assert_array_equal(fit.params, plain.params)
+        np.testing.assert_allclose(fit.predict(table[:3]), plain.fitted[:3])
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_numpy_model_that_raises_in_part_of_the_box(plain, vectorized):
+    def model(p, x):
+        if np.ndim(p) == 1 and p[1] > 5:
+            raise ArithmeticError("The solver failed.")
+        return decay(p.T[..., None], x, np)
+
+    fit = js.fit(js.external(model, vectorized), pd.DataFrame({"t": X}), Y, BOX, searches=2, max_evals=100)
+    np.testing.assert_allclose([fit.params, fit.stderr], [plain.params, plain.stderr], rtol=1e-6)
+    np.testing.assert_allclose(fit.predict([1, 2]), plain.predict([1, 2]), rtol=1e-6)
+    np.testing.assert_allclose(fit.bootstrap(20).samples, plain.bootstrap(20).samples, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("space", "x0"),
+    [
+        ([(0, None), (0, None), (None, None)], [1, 1, 0]),
+        (js.Real(0, np.inf, shape=3, log=True), [1, 1, 1]),
+        (js.Around(np.zeros(3), 0.5), None),
+    ],
+)
+def test_open_ends_are_followed_far_from_the_guess(plain, space, x0):
+    fit = js.fit(decay, X * 1e3, Y * 1e5, space, x0=x0)
+    units = np.array([1e5, 1e-3, 1e5])
+    np.testing.assert_allclose([fit.params / units, fit.stderr / units], [plain.params, plain.stderr], rtol=1e-6)
+    assert (fit.success, fit.ran_away) == (True, ())
+
+
+def test_a_fit_that_runs_away_says_so():
+    curving_up = -X - 0.02 * X**2  # A decay comes closest as a straight line, at an infinite height.
+    with pytest.warns(js.FitWarning, match=r"Ran away towards an open end: p\[0\], p\[2\]"):
+        fit = js.fit(decay, X, curving_up, [(0, None), (0, None), (None, None)], x0=[1, 1, 0])
+    assert not fit.success
+    assert "ran away" in fit.frame.note.iloc[0]
+
+
 def test_lists_and_columns_give_the_same_fit(plain):
     table = pd.DataFrame({"t": X, "signal": Y}, index=np.arange(30)[::-1]).astype({"signal": "Float64"})
     for x, y in [(list(X), list(Y)), (table.t, table.signal), (X, Y[:, None]), (X, table[["signal"]])]:
@@ -125,7 +191,7 @@ def test_robust_losses_match_scipy_and_find_their_own_scale(plain, loss):
 
 def test_many_data_sets_match_single_fits_and_their_intervals_cover():
     ys = sample(400, seed=1)
-    fits = js.fit_many(decay, X, ys, BOX, searches=2)
+    fits = js.fit_many(decay, X, ys, BOX)
     np.testing.assert_allclose(fits.params[:20], [by_scipy(y) for y in ys[:20]], rtol=1e-6)
     assert fits.success.all()
     assert fits.stderr.shape == (400, 3)
@@ -228,6 +294,14 @@ def test_a_fit_can_be_sent_to_another_process(plain):
         ({"weights": -np.ones(30)}, "weights has 30 negative values"),
         ({"sigma": X}, "sigma has 1 zero or negative value"),
         ({"sigma": 1, "weights": 1}, "not both"),
+        ({"sigma": np.triu(np.ones((30, 30)))}, "covariance matrix, but is not symmetric"),
+        ({"sigma": np.ones((30, 30))}, "not positive definite"),
+        ({"sigma": np.eye(30), "loss": "huber"}, "robust loss cannot go with a covariance"),
+        ({"nan_policy": "drop"}, "nan_policy must be"),
+        ({"y": Y * np.nan, "nan_policy": "omit"}, "y has 0 observations"),
+        ({"space": [(0, None)] * 3}, "are open. Give x0"),
+        ({"model": js.external(lambda p, x: len(p[0]))}, "raised at each of the 64 points"),
+        ({"model": js.external(lambda p, x: x[1:])}, r"returns shape \(29,\)"),
         ({"absolute_sigma": True}, "needs sigma"),
         ({"loss": "hubber"}, "Did you mean 'huber'"),
         ({"loss_scale": 1.0}, "robust loss"),

@@ -4,17 +4,19 @@ import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from scipy import special
 
+from jaxswarm.applications.fitting.bounds import decades_of
+from jaxswarm.applications.fitting.data import weighted
 from jaxswarm.applications.fitting.descent import Points, finish
 from jaxswarm.applications.fitting.display import FitWarning, Table, message
 from jaxswarm.applications.fitting.estimate import Estimate
 from jaxswarm.applications.fitting.losses import LOSSES
-from jaxswarm.applications.fitting.misfit import Misfit, weighted
-from jaxswarm.applications.fitting.model import Model
-from jaxswarm.applications.fitting.uncertainty import tail
+from jaxswarm.applications.fitting.misfit import Misfit
+from jaxswarm.applications.fitting.models import running_model
+from jaxswarm.applications.fitting.stack import Stack
+from jaxswarm.applications.fitting.uncertainty import leverage, tail
 from jaxswarm.core.pytree import suggest, whole_number
 
 _KINDS = ("residuals", "wild")
@@ -79,10 +81,11 @@ def resample(fit: Estimate, resamples: int, kind: str, seed: int) -> Bootstrap:
     if np.isnan(fit.values).any() or fit.dof <= 0:
         raise ValueError(f"This fit has no residuals to resample. {message(fit)}")
     random = np.random.default_rng(whole_number("seed", seed, 0))
-    with jax.enable_x64(True), np.errstate(all="ignore"):
-        misfit = _misfit(fit)
+    with running_model(fit.model, fit.parameters.within(fit.bounds, fit.values), Stack.of([fit.data])) as model:
+        misfit = Misfit.of(model, LOSSES[fit.loss], fit.loss_scale)
+        errors = _errors(fit, misfit)
         sizes = [len(range(count)[rows]) for rows in misfit.batches(count)]
-        ends = [_refit(fit, misfit, _noise(fit, kind, size, random)) for size in sizes]
+        ends = [_refit(fit, misfit, _noise(fit, errors, kind, size, random)) for size in sizes]
     result = Bootstrap(fit, np.concatenate([e.values for e in ends]), np.concatenate([e.converged for e in ends]))
     if result.converged.sum() < 2:
         raise RuntimeError(f"{result.n_failed:,} of {count:,} refits did not converge. {message(fit)}")
@@ -91,28 +94,28 @@ def resample(fit: Estimate, resamples: int, kind: str, seed: int) -> Bootstrap:
     return result
 
 
-def _misfit(fit: Estimate) -> Misfit:
-    misfit = Misfit.of(Model(fit.model, fit.parameters, [fit.data]), [fit.data], LOSSES[fit.loss], fit.loss_scale)
+def _errors(fit: Estimate, misfit: Misfit) -> np.ndarray:
+    """The weighted residuals, each enlarged by what the fit has absorbed of it, as (rows, outputs)."""
     now = misfit.model.values(fit.values[None], np.zeros(1, int))[0]
     if not np.linalg.norm(weighted(now - fit.fitted.ravel(), misfit.precision[0], np)) <= 1e6 * misfit.rounding[0]:
         raise ValueError("The model no longer gives the fitted values: something that it reads has changed. Fit again.")
-    return misfit
+    residuals = weighted(fit.residuals.ravel(), misfit.precision[0], np, fit.data.whitening)
+    return fit.data.by_row(residuals / np.sqrt(np.maximum(1 - leverage(misfit, fit.values), 1e-8)))
 
 
 def _refit(fit: Estimate, misfit: Misfit, noise: np.ndarray) -> Points:
     count = len(noise)
+    noise = noise if fit.data.whitening is None else noise @ np.linalg.pinv(fit.data.whitening).T
     y = fit.fitted.ravel() + weighted(noise, 1 / misfit.precision, np)
     precision, scale = np.broadcast_to(misfit.precision, y.shape), np.repeat(misfit.scale, count)
     misfit = replace(misfit, y=np.where(precision > 0, y, 0), precision=precision, scale=scale)
-    knees = fit.parameters.knees(np.zeros(1, int))
+    knees = fit.bounds.scales(decades_of(np.zeros(1, int))).knees
     return finish(misfit, Points.untried(np.tile(fit.values, (count, 1)), np.arange(count), knees))
 
 
-def _noise(fit: Estimate, kind: str, count: int, random: np.random.Generator) -> np.ndarray:
+def _noise(fit: Estimate, errors: np.ndarray, kind: str, count: int, random: np.random.Generator) -> np.ndarray:
     """Draws of weighted errors, as rows. The outputs at one x stay together, and so keep their correlation."""
     data = fit.data
-    residuals = weighted(fit.residuals, data.precision, np).ravel()
-    errors = data.by_row(residuals / np.sqrt(np.maximum(1 - fit.uncertainty.leverage, 1e-8)))
     chance = random.random((count, len(errors), 1))
     if kind == "wild":
         drawn = np.where(chance < 0.5, errors, -errors)

@@ -1,22 +1,34 @@
-"""Checked observations: float64 arrays with no gaps, whose lengths agree."""
+"""Checked observations: float64 arrays whose lengths agree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-_LARGEST = 1e140  # Beyond this, or below its inverse, float64 cannot hold the squares of residuals.
+LARGEST = 1e140  # Beyond this, or below its inverse, float64 cannot hold the squares of residuals.
+
+
+class Given(NamedTuple):
+    """Data as the user gave them, and whether missing values are to be left out."""
+
+    x: Any
+    y: Any
+    weights: Any
+    sigma: Any
+    omit: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str  # What to call y in a message.
     x: Any  # None, an array or a dict of arrays.
-    y: np.ndarray
+    y: np.ndarray  # NaN where an observation is missing.
     precision: np.ndarray  # What each residual is multiplied by: 1 / sigma, or the root of its weight.
     outputs: tuple  # The names of y's columns, if it had any.
     labels: tuple[str, str]  # What to call x and y in a plot.
+    whitening: np.ndarray | None = None  # (y.size, y.size). It takes the correlation out of the weighted residuals.
 
     @property
     def count(self) -> int:
@@ -26,82 +38,65 @@ class Dataset:
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """Values that are laid out like y, as (rows, outputs)."""
         values = values.reshape(self.y.shape)
-        lengths = [max(column.shape) for column in _columns("x", self.x).values() if column.ndim]
+        lengths = [max(column.shape) for column in columns_of(self.x).values() if column.ndim]
         if values.ndim == 2 and self.y.shape[0] not in lengths and self.y.shape[1] in lengths:
             return values.T
-        on_a_grid = any(column.shape == values.shape for column in _columns("x", self.x).values())
+        on_a_grid = any(column.shape == values.shape for column in columns_of(self.x).values())
         return values.reshape(-1, 1) if on_a_grid and not self.outputs else values.reshape(len(values), -1)
 
 
-def dataset(x: Any, y: Any, weights: Any, sigma: Any, suffix: str = "") -> Dataset:
+def weighted(errors: Any, precision: Any, xp: Any, whitening: Any = None) -> Any:
+    """Observations lie on the last axis. One of weight zero counts for nothing, even where the error is NaN."""
+    scaled = xp.where(precision > 0, errors * precision, 0)
+    return scaled if whitening is None else scaled @ whitening.T
+
+
+def dataset(given: Given, suffix: str = "") -> Dataset:
     """Check one data set. `suffix` tells it from others in a message."""
-    inputs, observed = predictors(x), _numbers("y" + suffix, y)
+    name = "y" + suffix
+    x, observed = predictors(given.x, given.omit), _numbers(name, given.y, given.omit)
     outputs = tuple(observed) if isinstance(observed, dict) else ()
-    values = _side_by_side("y" + suffix, observed)
-    if not values.ndim or not values.size:
-        raise ValueError(f"y{suffix} must hold a sequence of observations, but its shape is {values.shape}.")
-    for name, column in _columns("x", inputs).items():
-        if column.ndim and max(column.shape) not in values.shape and len(column) != len(values):
+    y = _side_by_side(name, observed)
+    if not y.ndim or not y.size:
+        raise ValueError(f"{name} must hold a sequence of observations, but its shape is {y.shape}.")
+    for label, column in columns_of(x).items():
+        if column.ndim and max(column.shape) not in y.shape and len(column) != len(y):
             raise ValueError(
-                f"{name} and y{suffix} have unequal lengths: {name} has {_extent(column)} and y{suffix} has "
-                f"{_extent(values)}. Give one x for each observation."
+                f"{label} and {name} have unequal lengths: {label} has {_extent(column)} and {name} has "
+                f"{_extent(y)}. Give one x for each observation."
             )
-    precision = _precision(weights, sigma, values, outputs, suffix)
-    _require_squarable("y" + suffix, values * precision)
-    return Dataset("y" + suffix, inputs, values, precision, outputs, (_label(x, "x"), _label(y, "y")))
+    precision, covariance = _noise(given, y, outputs, suffix)
+    precision = np.where(np.isnan(y + precision), 0, precision)
+    if (gaps := _rows_with_gaps(x, name, len(y))).any():
+        kept = np.repeat(~gaps, y.size // len(y))
+        covariance = None if covariance is None else covariance[np.ix_(kept, kept)]
+        x, y, precision = _without_rows(x, gaps), y[~gaps], precision[~gaps]
+    _require_squarable(name, weighted(y, precision, np))
+    whitening = None if covariance is None else _whitening("sigma" + suffix, covariance, precision.ravel())
+    return Dataset(name, x, y, precision, outputs, (_label(given.x, "x"), _label(given.y, "y")), whitening)
 
 
-def split(x: Any, y: Any, weights: Any, sigma: Any, shared_x: bool) -> tuple[list[Any], list[Dataset]]:
-    """The names of several data sets, and each of them checked."""
-    sets = _parts("y", y)
-    depth = _depth(next(iter(sets.values())))
-
-    def each(name: str, given: Any, own: bool) -> list[Any]:
-        parts = _parts(name, given) if own else dict.fromkeys(sets, given)
-        if len(parts) != len(sets):
-            raise ValueError(f"y has {len(sets)} data sets, but {name} has {len(parts)}.")
-        if has_columns(given) and has_columns(y) and set(parts) != set(sets):
-            raise ValueError(
-                f"{name} and y must name the same data sets, but {set(parts) ^ set(sets)} are in just one."
-            )
-        return [parts[label] for label in sets] if set(parts) == set(sets) else list(parts.values())
-
-    inputs = each("x", x, not shared_x)
-    shares, spreads = (each(name, v, _depth(v) > depth) for name, v in [("weights", weights), ("sigma", sigma)])
-    rows = zip(inputs, sets.values(), shares, spreads, sets, strict=True)
-    datasets = [dataset(x, y, weights, sigma, f"[{label!r}]") for x, y, weights, sigma, label in rows]
-    return list(sets), [replace(data, x=datasets[0].x) for data in datasets] if shared_x else datasets
+def predictors(x: Any, omit: bool = False) -> Any:
+    return None if x is None else _numbers("x", x, omit)
 
 
-def _parts(name: str, given: Any) -> dict[Any, Any]:
-    if not _depth(given) or not len(given):
-        raise ValueError(f"{name} must hold one entry for each data set, but it is {given!r}.")
-    return dict(given.items() if has_columns(given) else enumerate(given))
-
-
-def _depth(given: Any) -> int:
-    """How many containers and axes lie around the first number."""
-    if isinstance(given, Mapping | list | tuple):
-        return 1 + _depth(next(iter(given.values() if isinstance(given, Mapping) else given), None))
-    return np.ndim(given)
-
-
-def predictors(x: Any) -> Any:
-    return None if x is None else _numbers("x", x)
+def lone_column(x: Any) -> Any:
+    """The values in a table of one column. Anything else is left as it is."""
+    return next(iter(x.values())) if isinstance(x, dict) and len(x) == 1 else x
 
 
 def has_columns(given: Any) -> bool:
     return isinstance(given, Mapping) or hasattr(given, "columns")
 
 
-def _numbers(name: str, given: Any) -> Any:
+def _numbers(name: str, given: Any, omit: bool) -> Any:
     if has_columns(given):
-        return {key: _array(f"{name}[{key!r}]", given[key]) for key in getattr(given, "columns", given)}
+        return {key: real_array(f"{name}[{key!r}]", given[key], omit) for key in getattr(given, "columns", given)}
     column = _label(given, name)
-    return _array(name if column == name or repr(column) in name else f"{name} (column {column!r})", given)
+    return real_array(name if column == name or repr(column) in name else f"{name} (column {column!r})", given, omit)
 
 
-def _array(name: str, given: Any) -> np.ndarray:
+def real_array(name: str, given: Any, omit: bool) -> np.ndarray:
     """A copy, so that a later change to the user's array cannot reach the result."""
     if isinstance(given, list | tuple):
         lengths = sorted({len(item) for item in given if isinstance(item, list | tuple) or np.ndim(item)})
@@ -115,8 +110,9 @@ def _array(name: str, given: Any) -> np.ndarray:
         array = np.array(np.ma.filled(np.ma.asarray(given, np.float64), np.nan))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers. {error}") from None
-    _require(name, ~np.isnan(array), "missing", "Drop those rows or fill them in.")
-    _require(name, np.isfinite(array), "infinite", "Drop those rows.")
+    if not omit:
+        _require(name, ~np.isnan(array), "missing", 'Fill them in, or leave them out with nan_policy="omit".')
+    _require(name, ~np.isinf(array), "infinite", "Drop those rows.")
     return array
 
 
@@ -127,9 +123,9 @@ def _require(name: str, holds: np.ndarray, fault: str, advice: str) -> None:
         raise ValueError(f"{name} has {count} {fault} {where}. {advice}")
 
 
-def _require_squarable(name: str, weighted: np.ndarray) -> None:
-    largest = abs(weighted).max()
-    if largest and not 1 / _LARGEST < largest < _LARGEST:
+def _require_squarable(name: str, values: np.ndarray) -> None:
+    largest = abs(values).max(initial=0)
+    if largest and not 1 / LARGEST < largest < LARGEST:
         raise ValueError(
             f"{name}, with its weights, is of size {largest:.0e}, whose square is out of range. Rescale it."
         )
@@ -144,21 +140,63 @@ def _side_by_side(name: str, values: Any) -> np.ndarray:
     return np.stack(list(values.values()), axis=-1)
 
 
-def _precision(weights: Any, sigma: Any, y: np.ndarray, outputs: tuple, suffix: str) -> np.ndarray:
-    if weights is not None and sigma is not None:
+def _noise(given: Given, y: np.ndarray, outputs: tuple, suffix: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """The precision of each observation, and their covariance if one is given."""
+    if given.weights is not None and given.sigma is not None:
         raise ValueError("Give weights or sigma, not both: a weight is 1 / sigma**2.")
-    if sigma is not None:
-        spread = _shaped_like(y, outputs, "sigma" + suffix, sigma)
-        _require("sigma" + suffix, spread > 0, "zero or negative", "A standard deviation must be positive.")
-        return 1 / spread
-    shares = _shaped_like(y, outputs, "weights" + suffix, 1 if weights is None else weights)
-    _require("weights" + suffix, shares >= 0, "negative", "A weight must be zero or more.")
-    return np.sqrt(shares)
+    if given.sigma is None:
+        name = "weights" + suffix
+        shares = _numbers(name, 1 if given.weights is None else given.weights, given.omit)
+        shares = _shaped_like(y, outputs, name, shares)
+        _require(name, ~(shares < 0), "negative", "A weight must be zero or more.")
+        return np.sqrt(shares), None
+    name = "sigma" + suffix
+    sigma = _numbers(name, given.sigma, given.omit)
+    square = np.column_stack(list(sigma.values())) if _is_square_table(sigma, y.size) else sigma
+    if y.size > 1 and getattr(square, "shape", None) == (y.size, y.size):
+        variances = np.diag(square)
+        _require(f"The diagonal of {name}", ~(variances <= 0), "zero or negative", "A variance must be positive.")
+        return variances.reshape(y.shape) ** -0.5, square
+    spread = _shaped_like(y, outputs, name, sigma)
+    _require(name, ~(spread <= 0), "zero or negative", "A standard deviation must be positive.")
+    return 1 / spread, None
 
 
-def _shaped_like(y: np.ndarray, outputs: tuple, name: str, given: Any) -> np.ndarray:
+def _is_square_table(values: Any, size: int) -> bool:
+    return isinstance(values, dict) and [column.shape for column in values.values()] == [(size,)] * size
+
+
+def _whitening(name: str, covariance: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The inverse Cholesky factor of the correlation between the observations that take part."""
+    used, whitening = np.ix_(precision > 0, precision > 0), np.zeros_like(covariance)
+    correlation = (covariance * precision * precision[:, None])[used]
+    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-6):
+        raise ValueError(f"{name} has the shape of a covariance matrix, but is not symmetric or has missing values.")
+    try:
+        whitening[used] = linalg.solve_triangular(np.linalg.cholesky(correlation), np.eye(len(correlation)), lower=True)
+    except np.linalg.LinAlgError:
+        raise ValueError(f"{name} has the shape of a covariance matrix, but is not positive definite.") from None
+    return whitening
+
+
+def _rows_with_gaps(x: Any, name: str, rows: int) -> np.ndarray:
+    gaps = np.zeros(rows, bool)
+    for label, column in columns_of(x).items():
+        if (missing := np.isnan(column)).any():
+            if column.shape[:1] != (rows,):
+                raise ValueError(f"{label} has missing values, which can be left out only if its rows are {name}'s.")
+            gaps |= missing.reshape(rows, -1).any(axis=1)
+    return gaps
+
+
+def _without_rows(x: Any, gaps: np.ndarray) -> Any:
+    if isinstance(x, dict):
+        return {key: _without_rows(column, gaps) for key, column in x.items()}
+    return x[~gaps] if x.shape[:1] == gaps.shape else x
+
+
+def _shaped_like(y: np.ndarray, outputs: tuple, name: str, values: Any) -> np.ndarray:
     """Spread one number, or one for each row, output or observation, over the shape of y."""
-    values = _numbers(name, given)
     if isinstance(values, dict) and set(values) == set(outputs):
         values = {key: values[key] for key in outputs}
     values = _side_by_side(name, values)
@@ -176,10 +214,11 @@ def _shaped_like(y: np.ndarray, outputs: tuple, name: str, given: Any) -> np.nda
         ) from None
 
 
-def _columns(name: str, values: Any) -> dict[str, np.ndarray]:
-    if isinstance(values, dict):
-        return {f"{name}[{key!r}]": column for key, column in values.items()}
-    return {} if values is None else {name: values}
+def columns_of(x: Any) -> dict[str, np.ndarray]:
+    """The arrays in x, by what a message calls them."""
+    if isinstance(x, dict):
+        return {f"x[{key!r}]": column for key, column in x.items()}
+    return {} if x is None else {"x": x}
 
 
 def _extent(array: np.ndarray) -> str:

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxswarm.applications.fitting.misfit import Misfit
 
-Rows = TypeVar("Rows", "Points", "_Lanes")
-_LONGEST_STEP = 2.0  # In asinh(value / knee): a factor of about seven.
+Rows = TypeVar("Rows", bound=tuple)  # A named tuple of arrays that are of one length.
+LONGEST_STEP = 2.0  # In asinh(value / knee): a factor of about seven.
 
 
 class Points(NamedTuple):
@@ -46,8 +46,13 @@ def take(rows: Rows, which: np.ndarray | slice) -> Rows:
     return type(rows)(*(field[which] for field in rows))
 
 
-def join(*parts: Points) -> Points:
-    return Points(*map(np.concatenate, zip(*parts, strict=True)))
+def overwrite(rows: Rows, which: np.ndarray, others: Rows) -> None:
+    for field, new in zip(rows, others, strict=True):
+        field[which] = new
+
+
+def join(*parts: Rows) -> Rows:
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def descend(misfit: Misfit, starts: Points, tolerance: float, iterations: int) -> Points:
@@ -62,7 +67,7 @@ def finish(misfit: Misfit, starts: Points) -> Points:
     A logarithmic scale straightens many valleys, but flattens the cost near zero. The last word is a linear scale's.
     """
     near = descend(misfit, starts, 1e-10, 1000)
-    linear = np.broadcast_to(misfit.model.parameters.linear, near.knees.shape)
+    linear = np.broadcast_to(misfit.model.bounds.of(starts.sets).linear, near.knees.shape)
     return descend(misfit, near._replace(knees=linear), 1e-15, 500)._replace(knees=starts.knees)
 
 
@@ -118,7 +123,7 @@ class _Linearised:
 
     def __init__(self, misfit: Misfit, lanes: _Lanes) -> None:
         self.misfit, self.lanes = misfit, lanes
-        self.low, self.high = misfit.model.parameters.low, misfit.model.parameters.high
+        self.low, self.high = misfit.model.bounds.of(lanes.sets)[:2]
         self.rate = np.hypot(lanes.values, lanes.knees)  # How fast a value changes with its coordinate.
         here = np.arcsinh(lanes.values / lanes.knees)
         self.down, self.up = np.arcsinh(self.low / lanes.knees) - here, np.arcsinh(self.high / lanes.knees) - here
@@ -170,7 +175,7 @@ class _Linearised:
         return np.linalg.solve(triangle, basis[:, : columns.shape[1]].mT) * free[rows, :, None]
 
     def _inside(self, steps: np.ndarray) -> np.ndarray:
-        lowest, highest = np.maximum(self.down, -_LONGEST_STEP), np.minimum(self.up, _LONGEST_STEP)
+        lowest, highest = np.maximum(self.down, -LONGEST_STEP), np.minimum(self.up, LONGEST_STEP)
         return np.clip(np.nan_to_num(steps), lowest, highest)
 
     def _projected(self, residuals: np.ndarray) -> np.ndarray:

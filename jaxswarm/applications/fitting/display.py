@@ -9,7 +9,7 @@ from jaxswarm.applications.fitting.estimate import Estimate
 
 
 class FitWarning(UserWarning):
-    """A fit failed, or has a parameter that is on a bound or cannot be identified."""
+    """A fit failed, or has a parameter that is on a bound, ran away or cannot be identified."""
 
 
 class Table(NamedTuple):
@@ -76,7 +76,9 @@ def troubles(fit: Estimate) -> list[str]:
             "The fit failed: the model gave NaN or infinity at every point that was tried. Check it and the bounds."
         ]
     found = {
-        "The fit has not converged, so a better one may lie near it.": not fit.success,
+        "The fit has not converged, so a better one may lie near it.": not fit.success and not fit.ran_away,
+        f"Ran away towards an open end: {', '.join(fit.ran_away)}. The best fit may lie at infinity, where the "
+        "model turns into a simpler one. Give a bound, or fit that simpler model.": fit.ran_away,
         f"On a bound: {', '.join(fit.at_bound)}. Widen the bounds if they are not physical limits; "
         "intervals are unreliable there.": fit.at_bound,
         f"Cannot be identified from these data: {', '.join(fit.unidentified)}. "
@@ -98,11 +100,12 @@ def remarks(fit: Estimate) -> list[str]:
 
 
 def _note(fit: Estimate, index: int) -> str:
-    parameters, value = fit.parameters, fit.values[index]
-    side = "lower" if value - parameters.low[index] < parameters.high[index] - value else "upper"
+    bounds, value = fit.bounds, fit.values[index]
+    side = "lower" if value - bounds.low[index] < bounds.high[index] - value else "upper"
     notes = {
-        "fixed": not parameters.free[index],
+        "fixed": not bounds.free[index],
         f"on its {side} bound": fit.uncertainty.at_bound[index],
+        "ran away": fit.uncertainty.ran_away[index],
         "not identified": fit.uncertainty.unidentified[index],
     }
     return ", ".join(note for note, holds in notes.items() if holds)

@@ -8,10 +8,13 @@ import jax
 import numpy as np
 from scipy import special
 
-from jaxswarm.applications.fitting.data import Dataset, predictors
-from jaxswarm.applications.fitting.model import prediction_of
+from jaxswarm.applications.fitting.bounds import Bounds
+from jaxswarm.applications.fitting.data import Dataset, lone_column, predictors
+from jaxswarm.applications.fitting.host_model import host_prediction
 from jaxswarm.applications.fitting.parameters import Parameters
+from jaxswarm.applications.fitting.traced_model import prediction_of
 from jaxswarm.applications.fitting.uncertainty import Uncertainty, tail
+from jaxswarm.problems.external import External
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +24,8 @@ class Estimate:
     Attributes:
         values: The parameters as one vector, in the order of `names`.
         fitted: The model's predictions, shaped like y.
-        success: Whether the last descent converged. If not, `message` says why.
+        rss: The weighted residual sum of squares, under any loss.
+        success: Whether the last descent converged and nothing ran away. If not, `message` says why.
         loss: The name of the loss.
         loss_scale: The scale of a robust loss, as given or as estimated.
         descents: How many local descents the search made from independent starts.
@@ -33,8 +37,10 @@ class Estimate:
     model: Callable[..., Any]
     data: Dataset
     parameters: Parameters
+    bounds: Bounds
     values: np.ndarray
     fitted: np.ndarray
+    rss: float
     uncertainty: Uncertainty
     success: bool
     loss: str
@@ -57,7 +63,7 @@ class Estimate:
     @property
     def errors(self) -> np.ndarray:
         """The standard errors as one vector, in the order of `names`."""
-        return np.sqrt(np.diag(self.covariance))
+        return self.uncertainty.errors
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -73,14 +79,9 @@ class Estimate:
         return self.data.y - self.fitted
 
     @property
-    def rss(self) -> float:
-        """The weighted residual sum of squares, under any loss."""
-        return float(np.sum((self.residuals * self.data.precision) ** 2, where=self.data.precision > 0))
-
-    @property
     def dof(self) -> int:
         """Observations, less the number of directions in which the data determine the parameters."""
-        return self.uncertainty.dof
+        return int(self.uncertainty.dof)
 
     @property
     def at_bound(self) -> tuple[str, ...]:
@@ -91,6 +92,11 @@ class Estimate:
     def unidentified(self) -> tuple[str, ...]:
         """The names of the parameters that the data do not determine."""
         return tuple(self.names[index] for index in np.flatnonzero(self.uncertainty.unidentified))
+
+    @property
+    def ran_away(self) -> tuple[str, ...]:
+        """The names of the parameters that went far out towards an open end, where nothing holds them."""
+        return tuple(self.names[index] for index in np.flatnonzero(self.uncertainty.ran_away))
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """The low and the high ends of confidence intervals, from the standard errors."""
@@ -104,6 +110,10 @@ class Estimate:
 
     def predict(self, x: Any) -> np.ndarray:
         """The fitted model at other inputs."""
+        x, outputs = predictors(x), self.data.outputs
+        x = x if isinstance(self.data.x, dict) else lone_column(x)
+        if isinstance(self.model, External):
+            return host_prediction(self.model, self.parameters, self.values, x, outputs)
         with jax.enable_x64(True):
-            point, outputs = jax.numpy.asarray(self.values), self.data.outputs
-            return np.array(prediction_of(self.model, self.parameters, point, predictors(x), outputs, self.dtype))
+            point = jax.numpy.asarray(self.values)
+            return np.array(prediction_of(self.model, self.parameters, point, x, outputs, self.dtype))

@@ -1,31 +1,33 @@
-"""The parameters as one named vector in the user's units, and the scales on which it is searched."""
+"""The parameters as one named vector in the user's units."""
 
+import copy
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxswarm.applications.fitting.bounds import Bounds
 from jaxswarm.problems.space import Space
 
 MAX_PARAMETERS = 200
 
-# Bounds say little about a parameter's size, so searches differ in how many decades below the far bound they resolve.
-_DECADES = np.array([3, 0, 2, 16, 4, 1, 2, 7])
-
 
 class Parameters:
-    """The vector is in the order in which the user wrote the space."""
+    """The vector is in the order in which the user wrote the space.
 
-    def __init__(self, space: Any) -> None:
-        self.space = Space(space, np.float64)
+    `guesses` is (guesses, parameters), with a leading axis if data sets have bounds or guesses of their own.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
         slots, self.count = self.space.slots, self.space.dim
         if self.count > MAX_PARAMETERS:
             raise ValueError(f"The space holds {self.count:,} parameters, but fit takes at most {MAX_PARAMETERS}.")
         for slot in slots:
             if slot.whole:
                 raise ValueError(
-                    f"fit estimates real numbers, but {slot.name} in the space is an Int or a Choice. "
-                    "Fit once for each of its values, or use js.minimize."
+                    f"fit estimates real numbers, but {slot.name} in the space is an Int, a Choice or a "
+                    "Permutation. Fit once for each of its values, or use js.minimize."
                 )
         pieces = np.split(np.arange(self.count), np.cumsum([slot.size for slot in slots])[:-1])
         places = self.space.assemble([piece.reshape(slot.shape) for piece, slot in zip(pieces, slots, strict=True)])
@@ -33,9 +35,7 @@ class Parameters:
         self.names = tuple(name for name, _ in named)
         self._order = np.array([place for _, place in named])
         self._places = [np.argsort(self._order)[piece] for piece in pieces]
-        self.low, self.high = (limit[self._order] for limit in self.space.limits[:2])
-        self.free = self.low < self.high
-        self._log = np.concatenate([np.full(slot.size, slot.log) for slot in slots])[self._order]
+        self.bounds, self.guesses = self._bounds(), self._guesses()
 
     def structured(self, vectors: Any) -> Any:
         """The user's structure, with any leading axes kept."""
@@ -45,35 +45,37 @@ class Parameters:
         ]
         return self.space.assemble([v[()] if isinstance(v, np.ndarray) else v for v in values])
 
-    def guesses(self, x0: Any) -> np.ndarray:
-        """One row for each of the user's guesses."""
-        if x0 is None:
+    def within(self, bounds: Bounds, guess: np.ndarray) -> "Parameters":
+        """These parameters for one data set."""
+        own = copy.copy(self)
+        own.bounds, own.guesses = bounds, guess[None]
+        return own
+
+    def guesses_for(self, places: np.ndarray) -> np.ndarray:
+        """Those of the data sets at these places, as (data sets, guesses, parameters)."""
+        guesses = self.guesses
+        return guesses[places] if guesses.ndim == 3 else np.broadcast_to(guesses, (len(places), *guesses.shape))
+
+    def _bounds(self) -> Bounds:
+        space, slots = self.space, self.space.slots
+        may_differ = space.open or any(slot.low.ndim == 2 for slot in slots)  # Guesses alone move no closed bound.
+        limits = space.rows.limits if space.rows and may_differ else space.limits
+        leading = limits.low.shape[:-1]
+
+        def joined(flag_of: Any) -> np.ndarray:
+            return np.concatenate([np.broadcast_to(flag_of(slot), (*leading, slot.size)) for slot in slots], axis=-1)
+
+        flags = [joined(lambda s: s.log), joined(lambda s: np.isinf(s.low)), joined(lambda s: np.isinf(s.high))]
+        around = [np.zeros_like(limits.low)] * 2 if limits.scale is None else [limits.centre, limits.scale]
+        return Bounds(*(field[..., self._order] for field in (limits.low, limits.high, *flags, *around)))
+
+    def _guesses(self) -> np.ndarray:
+        own = self.space.rows or self.space
+        if own.start is None:
             return np.empty((0, self.count))
-        values = self.space.values(np.asarray(self.space.encode(x0)), np)
-        return np.concatenate([value.reshape(len(value), -1) for value in values], axis=1)[:, self._order]
-
-    def knees(self, index: np.ndarray) -> np.ndarray:
-        """The scales of the searches with these numbers, as rows.
-
-        A search moves evenly in asinh(value / knee), which is linear below the knee and logarithmic above it. One
-        formula thus serves wide boxes of either sign and boxes that hold zero.
-        """
-        one_sign = np.sign(self.low) * np.sign(self.high) > 0
-        logarithmic = np.where(one_sign, np.minimum(abs(self.low), abs(self.high)) / 10, 0)
-        knees = np.maximum(self.linear * 10.0 ** -_DECADES[index % len(_DECADES), None], logarithmic)
-        return np.where(self._log, np.maximum(logarithmic, self.linear * 1e-290), knees)
-
-    @property
-    def linear(self) -> np.ndarray:
-        """The knee under which the whole box is close to linear."""
-        far = np.maximum(abs(self.low), abs(self.high))
-        return np.where(far > 0, far, 1)
-
-    def at(self, shares: Any, knees: Any) -> Any:
-        """The values that lie these shares of the way from the low bounds to the high ones."""
-        xp: Any = np if isinstance(shares, np.ndarray) else jax.numpy
-        first, last = xp.arcsinh(self.low / knees), xp.arcsinh(self.high / knees)
-        return xp.clip(knees * xp.sinh(first + shares * (last - first)), self.low, self.high)
+        values = self.space.values(np.asarray(own.start), np, jax.tree.map(lambda a: a[..., None, :], own.limits))
+        vectors = np.concatenate([value.reshape(*own.start.shape[:-1], -1) for value in values], axis=-1)
+        return vectors[..., self._order]
 
 
 def _named(places: Any, prefix: str) -> list[tuple[str, int]]:

@@ -1,7 +1,7 @@
 """What `fit` and `fit_many` return."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,45 +50,64 @@ class Fit(Estimate):
         return display.of_fit(self).html()
 
 
+class Overview(NamedTuple):
+    """A row for each data set, which can be read without building its `Fit`."""
+
+    values: np.ndarray
+    errors: np.ndarray
+    rss: np.ndarray
+    success: np.ndarray
+    troubled: np.ndarray
+
+    @classmethod
+    def of(cls, fits: Sequence[Fit]) -> "Overview":
+        rows = [(fit.values, fit.errors, fit.rss, fit.success, bool(display.troubles(fit))) for fit in fits]
+        return cls(*map(np.array, zip(*rows, strict=True)))
+
+
 class Fits(Sequence[Fit]):
     """One `Fit` for each data set. `params`, `stderr`, `rss` and `success` have the data sets on a leading axis."""
 
-    def __init__(self, fits: Sequence[Fit], labels: Sequence[Any]) -> None:
-        self._fits, self.labels = tuple(fits), tuple(labels)
+    def __init__(self, fits: Sequence[Fit], labels: Sequence[Any], overview: Overview | None = None) -> None:
+        self._fits, self.labels, self._overview = fits, tuple(labels), overview or Overview.of(fits)
 
     def __len__(self) -> int:
         return len(self._fits)
 
     def __getitem__(self, index: Any) -> Any:
         """By position, or by the name of a data set."""
+        if isinstance(index, slice):
+            return tuple(self._fits[place] for place in range(len(self))[index])
         if isinstance(index, str) and index not in self.labels:
             raise KeyError(f"No data set is called {index!r}.")
         return self._fits[self.labels.index(index) if isinstance(index, str) else index]
 
     @property
     def params(self) -> Any:
-        return self[0].parameters.structured(np.stack([fit.values for fit in self]))
+        return self[0].parameters.structured(self._overview.values.copy())
 
     @property
     def stderr(self) -> Any:
-        return self[0].parameters.structured(np.stack([fit.errors for fit in self]))
+        return self[0].parameters.structured(self._overview.errors.copy())
 
     @property
     def rss(self) -> np.ndarray:
-        return np.array([fit.rss for fit in self])
+        return self._overview.rss.copy()
 
     @property
     def success(self) -> np.ndarray:
-        return np.array([fit.success for fit in self])
+        return self._overview.success.copy()
 
     @property
     def frame(self) -> Any:
         """A pandas table with a row for each data set."""
         import pandas as pd
 
-        header = [*self[0].names, *(f"{name} stderr" for name in self[0].names), "rss", "success", "trouble"]
-        rows = [[*fit.values, *fit.errors, fit.rss, fit.success, " ".join(display.troubles(fit))] for fit in self]
-        return pd.DataFrame(rows, pd.Index(self.labels, name="data set", tupleize_cols=False), header)
+        names, (values, errors, rss, success, troubled) = self[0].names, self._overview
+        troubles = [" ".join(display.troubles(self[place])) if flag else "" for place, flag in enumerate(troubled)]
+        columns = dict(enumerate([*values.T, *errors.T, rss, success, troubles]))
+        frame = pd.DataFrame(columns, pd.Index(self.labels, name="data set", tupleize_cols=False))
+        return frame.set_axis([*names, *(f"{name} stderr" for name in names), "rss", "success", "trouble"], axis=1)
 
     def __repr__(self) -> str:
         return repr(self.frame)

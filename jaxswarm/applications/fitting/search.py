@@ -1,11 +1,15 @@
-"""From first points to the best fit: rounds of descents, which go on for as long as the answer is in doubt."""
+"""From first points to the best fit: rounds of descents, which go on for as long as the answer is in doubt.
+
+All data sets meet the same random numbers, so that none depends on which others are fitted with it.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxswarm.applications.fitting.descent import Points, descend, finish, join, take
+from jaxswarm.applications.fitting.bounds import decades_of
+from jaxswarm.applications.fitting.descent import Points, descend, finish, join, overwrite, take
 from jaxswarm.applications.fitting.misfit import Misfit
 
 _FRESH, _HOPS, _LEADERS = 16, 48, 4  # In each round: random starts, variations on the leaders, and the leaders.
@@ -20,9 +24,9 @@ class Outcome(NamedTuple):
     ends: Points  # Where each independent descent ended. Hops lean on a leader, so they are no evidence for it.
 
 
-def search(misfit: Misfit, starts: Points, random: np.random.Generator) -> Outcome:
+def search(misfit: Misfit, starts: Points, seed: list[int]) -> Outcome:
     """The best fit to each data set that `starts` has a row for."""
-    sets = np.unique(starts.sets)
+    sets, random = np.unique(starts.sets), np.random.default_rng(seed)
     ends = _explore(misfit, join(starts, _fresh(misfit, sets, random)))
     leaders = _leaders(misfit, ends, _LEADERS)
     quiet = np.zeros(len(sets), int)
@@ -40,18 +44,23 @@ def search(misfit: Misfit, starts: Points, random: np.random.Generator) -> Outco
     return Outcome(_leaders(misfit, finish(misfit, leaders), 1), ends)
 
 
-def search_with_unknown_scale(misfit: Misfit, starts: Points, random: np.random.Generator) -> tuple[Misfit, Outcome]:
+def search_with_unknown_scale(misfit: Misfit, starts: Points, seed: list[int]) -> tuple[Misfit, Outcome]:
     """Estimate a robust loss's scale along with the fit, each from the other in turn."""
     rows = misfit.batches(len(starts.sets))
     scales = np.concatenate([_scales(misfit, take(starts, part)) for part in rows])
     closest = _leaders(misfit, starts._replace(costs=scales), 1)
     misfit, best = _settle_scale(misfit, closest)
-    for _ in range(3):
-        used, outcome = misfit.scale, search(misfit, join(starts, best), random)
-        misfit, best = _settle_scale(misfit, outcome.best)
-        if np.all(misfit.scale > used / 2):  # Under a scale that was far too large, outliers chose the valley.
+    going, ends = best.sets, take(starts, slice(0))
+    for turn in range(3):
+        used, own = misfit.scale, join(starts, best)
+        outcome = search(misfit, take(own, np.isin(own.sets, going)), [*seed, turn])
+        misfit, found = _settle_scale(misfit, outcome.best)
+        overwrite(best, np.searchsorted(best.sets, going), found)
+        ends = join(take(ends, ~np.isin(ends.sets, going)), outcome.ends)
+        going = going[misfit.scale[going] <= used[going] / 2]  # Under a far too large scale, outliers chose the valley.
+        if not len(going):
             break
-    return misfit, Outcome(finish(misfit, best), _explore(misfit, outcome.ends))
+    return misfit, Outcome(finish(misfit, best), _explore(misfit, ends))
 
 
 def ties(
@@ -80,50 +89,45 @@ def _confirmed(misfit: Misfit, best: Points, ends: Points) -> np.ndarray:
     """
     place = np.searchsorted(best.sets, ends.sets)
     witnesses = np.bincount(place, ties(misfit, ends.costs, best.costs[place], ends.sets))
-    needed = _WITNESSES * np.where(_on_bound(misfit, best).any(axis=1), 3, 1)
+    needed = _WITNESSES * np.where(misfit.model.bounds.of(best.sets).touched_by(best.values).any(axis=1), 3, 1)
     return (witnesses >= needed) & best.converged & ~_idle(misfit, best).any(axis=1)
-
-
-def _on_bound(misfit: Misfit, points: Points) -> np.ndarray:
-    parameters = misfit.model.parameters
-    return parameters.free & ((points.values == parameters.low) | (points.values == parameters.high))
 
 
 def _idle(misfit: Misfit, points: Points) -> np.ndarray:
     """Which parameters have next to no effect, as those of a peak that has missed the data."""
-    parameters = misfit.model.parameters
+    bounds = misfit.model.bounds.of(points.sets)
     effects = [
         np.linalg.norm(misfit.slopes(points.values[rows], points.sets[rows]), axis=1)
         for rows in misfit.batches(len(points.sets))
     ]
-    reach = np.concatenate(effects) * (parameters.high - parameters.low)
-    return parameters.free & ~(reach > 0.1 * np.sqrt(points.costs)[:, None])
+    reach = np.concatenate(effects) * bounds.widths(points.values)
+    return bounds.free & ~(reach > 0.1 * np.sqrt(points.costs)[:, None])
 
 
 def _fresh(misfit: Misfit, sets: np.ndarray, random: np.random.Generator, count: int = _FRESH) -> Points:
-    parameters = misfit.model.parameters
-    knees = parameters.knees(np.arange(len(sets) * count))
-    return Points.untried(parameters.at(random.random(knees.shape), knees), np.repeat(sets, count), knees)
+    numbers, owners = np.tile(np.arange(count), len(sets)), np.repeat(sets, count)
+    scales = misfit.model.bounds.of(owners).scales(decades_of(numbers))
+    shares = random.random((count, misfit.model.parameters.count))
+    return Points.untried(scales.at(shares[numbers]), owners, scales.knees)
 
 
 def _hops(misfit: Misfit, leaders: Points, random: np.random.Generator) -> Points:
     """Variations on the leaders. A fit with several terms often has all but one of them right."""
-    parameters = misfit.model.parameters
     sets, first, counts = np.unique(leaders.sets, return_index=True, return_counts=True)
-    fresh = _fresh(misfit, sets, random, _HOPS)
-    rows = len(fresh.sets)
-    parents = np.repeat(first, _HOPS) + (np.repeat(counts, _HOPS) * random.random(rows) ** 2).astype(int)
-    values, stranded = leaders.values[parents], (_on_bound(misfit, leaders) | _idle(misfit, leaders))[parents]
-    draws = random.random(values.shape) + ~parameters.free
-    chosen = (draws < 0.6 * random.random((rows, 1))) | (draws == draws.min(axis=1, keepdims=True))
-    chosen |= stranded & (random.random((rows, 1)) < 0.5)
-    redrawn = np.where(chosen, fresh.values, values)
-    nudged = values * np.exp(random.normal(size=values.shape) * random.uniform(0.1, 1.5, (rows, 1)))
+    fresh, bounds = _fresh(misfit, sets, random, _HOPS), misfit.model.bounds.of(sets[:, None])
+    parents = first[:, None] + (counts[:, None] * random.random(_HOPS) ** 2).astype(int)
+    values = leaders.values[parents]  # (data sets, hops, parameters)
+    anew, shape = fresh.values.reshape(values.shape), values.shape[1:]
+    stranded = bounds.touched_by(values) | _idle(misfit, leaders)[parents]
+    draws = random.random(shape) + ~bounds.free
+    chosen = (draws < 0.6 * random.random((_HOPS, 1))) | (draws == draws.min(axis=-1, keepdims=True))
+    chosen = chosen | (stranded & (random.random((_HOPS, 1)) < 0.5))
+    redrawn = np.where(chosen, anew, values)
+    nudged = values * np.exp(random.normal(size=shape) * random.uniform(0.1, 1.5, (_HOPS, 1)))
     kinds = [redrawn, redrawn, np.where(chosen, nudged, values), _recombined(values, nudged, random)]
-    values = np.choose(random.integers(len(kinds), size=(rows, 1)), kinds)
-    return fresh._replace(
-        values=np.where((values >= parameters.low) & (values <= parameters.high), values, fresh.values)
-    )
+    values = np.choose(random.integers(len(kinds), size=(_HOPS, 1)), kinds)
+    values = np.where((values >= bounds.low) & (values <= bounds.high), values, anew)
+    return fresh._replace(values=values.reshape(fresh.values.shape))
 
 
 def _recombined(values: np.ndarray, nudged: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -132,7 +136,7 @@ def _recombined(values: np.ndarray, nudged: np.ndarray, random: np.random.Genera
     People list like terms one after another. A swap frees two terms that each took the other's part and met a bound,
     and a copy splits a term that does the work of two.
     """
-    rows, dim = values.shape
+    _, rows, dim = values.shape
     if dim < 2:
         return nudged
     length = random.integers(1, min(dim // 2, 4) + 1, (rows, 1))
@@ -141,18 +145,23 @@ def _recombined(values: np.ndarray, nudged: np.ndarray, random: np.random.Genera
     place = np.arange(dim) - start
     early, late = (place >= 0) & (place < length), (place >= gap) & (place < gap + length)
     partners = np.arange(dim) + gap * early - gap * late
-    swapped, copied = (np.take_along_axis(source, partners, axis=1) for source in (values, nudged))
+    swapped, copied = (np.take_along_axis(source, partners[None], axis=2) for source in (values, nudged))
     kinds = [swapped, np.where(early, copied, values), np.where(late, copied, values)]
     return np.choose(random.integers(len(kinds), size=(rows, 1)), kinds)
 
 
-def _settle_scale(misfit: Misfit, points: Points) -> tuple[Misfit, Points]:
+def _settle_scale(misfit: Misfit, starts: Points) -> tuple[Misfit, Points]:
+    """`starts` has one row for each of some data sets."""
+    rows = np.arange(len(starts.sets))
+    points, misfit = take(starts, rows), replace(misfit, scale=misfit.scale.copy())
     for turn in range(50):
-        scales = _scales(misfit, points)
-        if turn and np.allclose(scales, misfit.scale, rtol=1e-4, atol=0):
+        scales = _scales(misfit, take(points, rows))
+        scales = np.where(np.isfinite(scales), scales, 1)
+        moved = ~np.isclose(scales, misfit.scale[points.sets[rows]], rtol=1e-4, atol=0) | (turn == 0)
+        if not len(rows := rows[moved]):
             break
-        misfit = replace(misfit, scale=np.where(np.isfinite(scales), scales, 1))
-        points = descend(misfit, points, 1e-10, 60)
+        misfit.scale[points.sets[rows]] = scales[moved]
+        overwrite(points, rows, descend(misfit, take(points, rows), 1e-10, 60))
     return misfit, points
 
 
@@ -160,7 +169,7 @@ def _scales(misfit: Misfit, points: Points) -> np.ndarray:
     """The loss's scale, from the median residual. The smallest, which the parameters can fit away, are skipped."""
     used = misfit.precision[points.sets] > 0
     sizes = np.sort(np.where(used, abs(misfit.residuals(points.values, points.sets)), np.inf), axis=1)
-    middle = (used.sum(axis=1) - 1 + misfit.model.parameters.free.sum()) / 2
+    middle = (used.sum(axis=1) - 1 + misfit.model.bounds.of(points.sets).free.sum(axis=-1)) / 2
     around = np.minimum([np.floor(middle), np.ceil(middle)], used.sum(axis=1) - 1).astype(int)
     medians = np.take_along_axis(sizes, around.T, axis=1).mean(axis=1)
     scales = np.maximum(misfit.loss.tuning * medians / _NORMAL_MEDIAN, misfit.rounding[points.sets] + 1e-150)
