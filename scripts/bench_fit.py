@@ -5,7 +5,7 @@ python scripts/bench_fit.py lynx --data DIR [--seeds 20]
 python scripts/bench_fit.py unseen
 python scripts/bench_fit.py coverage
 python scripts/bench_fit.py peaks [--sets 100000]
-python scripts/bench_fit.py doubtful [--sets 200]
+python scripts/bench_fit.py doubtful
 python scripts/bench_fit.py timing
 
 DIR holds nist.json and lynx_hare.csv. The time of a model's first fit includes compilation.
@@ -331,7 +331,7 @@ def peaks(options):
 
 
 def doubtful(options):
-    """On data with many valleys, how many fits are as good as curve_fit's from the truth, by default and if thorough."""
+    """On data with many valleys, how many fits are as good as curve_fit's from the truth."""
     pair = [(0, 10), (0, 10), (0.05, 5)] * 2
     cases = {
         "sine waves": (wave, [(1, 3), (1, 18), (0, 6), (-1, 1)], 0.3, [(0, 10), (0.1, 19), (-7, 7), (-5, 5)]),
@@ -345,7 +345,7 @@ def doubtful(options):
         ),
     }
     for name, (model, ranges, noise, box) in cases.items():
-        x, ys, truths = simulated(model, ranges, noise, options.sets or 200, 64)
+        x, ys, truths = simulated(model, ranges, noise, options.sets or 100, 64)
         found, cells = from_the_truths(model, x, ys, truths), []
         for thorough in (False, True):
             fits, seconds = timed(js.fit_many, model, x, ys, box, thorough=thorough)
