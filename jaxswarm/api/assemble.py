@@ -11,10 +11,14 @@ import numpy as np
 from jaxswarm.api.result import Result
 from jaxswarm.core.pytree import is_traced
 from jaxswarm.engine.job import Search
-from jaxswarm.engine.ledger import Status
+from jaxswarm.engine.ledger import Noise, Status
 from jaxswarm.engine.trial import Trial, booked
 from jaxswarm.gradients.conclusion import concluded
 from jaxswarm.problems.space import Space
+
+UNDECLARED_NOISE = (
+    "The objective gave two values for one point, so x may be merely lucky. fun is the second value. Pass noisy=True."
+)
 
 
 def result_of(
@@ -46,6 +50,15 @@ def result_of(
     status = xp.where(score.failed, Status.NO_FINITE_VALUE.value, status)
     counts, kept = np.unique(() if rules.grid is None else rules.grid, return_index=True)
     diagnostics = {} if table.samples is None else table.samples.series(xp)
+    history = xp.zeros((search.count, 0)) if ledger.history is None else _columns(ledger.history, kept, finished)
+    reached = xp.zeros((search.count, 0), int) if ledger.reached is None else xp.array(ledger.reached)
+    stderr = xp.zeros_like(score.value)
+    if (noise := ledger.noise) is not None:  # No lucky draw counts as progress past the value that was measured.
+        stderr = xp.where(noise.measured | (not noise.declared), noise.stderr, xp.inf)
+        floor = xp.where(noise.measured, score.value, -xp.inf)[:, None]
+        history = xp.maximum(history, floor)
+        reached = reached if rules.milestones is None else xp.where(floor <= rules.milestones, reached, -1)
+        notes = (*notes, *_on_noise(noise))
     return Result(
         x=_decoded(search, space, ledger.record.point),
         fun=xp.array(score.value),
@@ -55,14 +68,23 @@ def result_of(
         nit=ledger.nit.astype(int),
         n_failed=ledger.n_failed.astype(int),
         status=status,
-        history=xp.zeros((search.count, 0)) if ledger.history is None else _columns(ledger.history, kept, finished),
-        reached=xp.zeros((search.count, 0), int) if ledger.reached is None else xp.array(ledger.reached),
+        history=history,
+        reached=reached,
         diagnostics={name: series[:, kept] for name, series in diagnostics.items()},
         tile=search.layout.tile,
         _counts=tuple(counts.tolist()),
         _notes=tuple(notes),
         multipliers=None if ledger.solution is None else _by_constraint(ledger.solution.multipliers, shapes),
+        fun_stderr=stderr,
     )
+
+
+def _on_noise(noise: Noise) -> list[str]:
+    if is_traced(noise):
+        return []
+    if noise.declared:
+        return [] if np.all(noise.measured) else ["Where fun_stderr is infinite, fun is only the luckiest draw."]
+    return [UNDECLARED_NOISE] if np.any(noise.measured) else []
 
 
 def _by_constraint(multipliers: Any, shapes: Any) -> Any:

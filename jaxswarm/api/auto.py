@@ -13,20 +13,22 @@ from jaxswarm.gradients.sqp import SQP
 from jaxswarm.methods.cma.method import CMA, default_population
 from jaxswarm.methods.de import DE
 from jaxswarm.methods.lines import Lines
+from jaxswarm.methods.noise.averaging import AveragingCMA
 
 REVISION = 2  # As for a method.
 
 _ROUND = 5000  # Evaluations per dimension for the first round of restarts. Each later round is three times longer.
 _MEDIUM, _LARGE, _HUGE = 4, 10, 32  # Populations, as multiples of CMA-ES's usual one.
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
+_FEWEST_GENERATIONS = 15
 _ENDLESS = 1e30
 _JUMPS = 24  # Descents of SQP in a row that may gain nothing.
 
 
-def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool) -> list[Stage]:
-    small = default_population(box.dim)
-    if noisy:  # Only a large population averages noise away, and a lucky value would mislead the other stages.
-        return [_runs(small * (_MEDIUM if _affords(max_evals, small) else 1), _ENDLESS, 0.1, 0.2, 0.5, True, 0)]
+def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool, workers: int) -> list[Stage]:
+    small = _for_workers(default_population(box.dim), workers, max_evals)
+    if noisy:
+        return _under_noise(small, box.dim, max_evals, 0.05 if guesses and box.home is None else 0.2)
     if box.dim > LARGE and not constrained and box.discrete is None:
         return large_stages(box, max_evals, guesses)
     sweeps = 0 if constrained or max_evals < 400 * box.dim else min(200 * box.dim, max_evals // 4)
@@ -52,6 +54,21 @@ def with_local_steps(stages: list[Stage], sqp: SQP, dim: int, max_evals: int) ->
     cap = min((1000 + 20 * dim) * sqp.batch, max_evals // 3)
     polishing, jumping = Stage(sqp, cap=cap), Stage(replace(sqp, jumps=_JUMPS), cap=cap)
     return [replace(first, cap=2 * first.method.batch), jumping, first, polishing, evolution, jumping, *rest]
+
+
+def _for_workers(particles: int, workers: int, max_evals: int) -> int:
+    """A multiple of the workers, with three points for each so that uneven calls even out, if the budget has room."""
+    each = max(-(-particles // workers), min(3, max_evals // (_FEWEST_GENERATIONS * workers)))
+    return particles if workers == 1 else min(each * workers, max(particles, max_evals // 4))
+
+
+def _under_noise(small: int, dim: int, max_evals: int, step: float) -> list[Stage]:
+    """Restarts find a basin, where the budget has room for them. Then ever slower learning finds its floor."""
+    particles = 2 * small if max_evals >= 100 * small else small
+    if max_evals < 1000 * dim:
+        return [Stage(AveragingCMA(particles, step), shares_key=True)]
+    restarts = replace(_runs(_MEDIUM * small, _ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * max_evals))
+    return [restarts, Stage(AveragingCMA(particles, 0.03), shares_key=True)]
 
 
 def _restarts(small: int, dim: int, max_evals: int) -> list[Stage]:

@@ -15,6 +15,7 @@ from jaxswarm.engine.ledger import Ledger
 from jaxswarm.gradients.hopping import Hopping
 from jaxswarm.gradients.polish import Polish
 from jaxswarm.gradients.sqp import SQP
+from jaxswarm.methods.noise.recommend import FEWEST, Recheck, Recommend
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.source import Source
@@ -23,6 +24,7 @@ _POLISHES: dict[str, Method | str] = {"auto": "auto", "lbfgs": Polish(), "sqp": 
 _HOPPING_SHARE = 0.2
 _BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
 _POLISH_SHARE = 0.1
+_MEASURED_SHARE, _MOST_MEASURED = 0.08, 20_000
 _FEWEST_STEPS = 30  # That a descent of SQP should be able to take.
 _NO_FINITE_GRADIENT = "every gradient of the objective held a NaN"
 
@@ -100,6 +102,19 @@ def with_sqp_stages(stages: list[Stage], task: Task, sqp: SQP, auto: bool, polis
     return _followed_by(stages, Stage(polish, finishing=True), _POLISH_SHARE, task)
 
 
+def with_measurement(stages: list[Stage], task: Task, keys: str | None) -> list[Stage]:
+    """Under noise, end by choosing a point and measuring it. `keys` is "shared" or "independent", or else None."""
+    count = min(max(min(int(_MEASURED_SHARE * task.max_evals), _MOST_MEASURED), FEWEST), task.max_evals // 3)
+    last = Stage(Recommend(), cap=count, finishing=True, takes_population=True, shares_key=True, measures=True)
+    stages = _followed_by(stages, last, count / task.max_evals, task)
+    return stages if keys is None else [replace(stage, shares_key=keys == "shared") for stage in stages]
+
+
+def with_recheck(stages: list[Stage], task: Task) -> list[Stage]:
+    """Keep one evaluation, to see whether a host objective gives its best value again."""
+    return _followed_by(stages, Stage(Recheck(), cap=1, finishing=True, measures=True), 1 / task.max_evals, task)
+
+
 def with_gradients_checked(result: Result, ledger: Ledger, asker: str | None) -> Result:
     """Whether gradients are finite shows only as they are used."""
     tried = (ledger.njev > 0) & np.isfinite(ledger.record.score.value)
@@ -122,7 +137,7 @@ def _differentiated(source: Source | HostObjective, objective: Objective | None,
 
 def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:
     spare = task.max_evals - stages[0].reserve - least_budget(stages[0], task.guesses)
-    reserve = max(min(int(share * task.max_evals), spare), 0)
+    reserve = max(min(round(share * task.max_evals), spare), 0)
     return [*(replace(stage, reserve=stage.reserve + reserve) for stage in stages), last]
 
 

@@ -1,6 +1,7 @@
 """`minimize`, the front door."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxswarm.api.assemble import result_of
+from jaxswarm.api.assemble import UNDECLARED_NOISE, result_of
 from jaxswarm.api.finish import with_gradients_checked
 from jaxswarm.api.result import Interrupted, Result, attach_result
 from jaxswarm.api.resume import checkpointed_run, result_so_far, run_of
@@ -44,7 +45,7 @@ def minimize(
     trial_space: Any = None,
     trial_x0: Any = None,
     constraints: Any = (),
-    noisy: bool = False,
+    noisy: bool | str = False,
     target: float | None = None,
     patience: int | None = None,
     max_seconds: float | None = None,
@@ -77,7 +78,8 @@ def minimize(
         trial_space: In place of `space`, one whose limits have a row for each trial.
         trial_x0: In place of `x0`, a guess for each trial, as rows.
         constraints: One `Constraint` or a list of them. SciPy's kinds work too.
-        noisy: Whether `fun` is random. It then takes `key=`, a fresh JAX key for each evaluation.
+        noisy: Whether `fun` is random. It then takes `key=`, a JAX key. "auto" gives all points of a batch the
+            same one, and a named method does not. "shared" or "independent", in place of True, says which.
         target: Stop a trial once a feasible value is at most this.
         patience: Stop a trial's search after this many evaluations without a better point.
         max_seconds: Stop after this long, not counting compilation.
@@ -112,6 +114,7 @@ def minimize(
         listed=listed,
         trial_space=trial_space,
         trial_x0=trial_x0,
+        measured=diff != "unrolled",
     )
     setup = set_up_at_default_precision(request, checkpoint) if dtype is None else set_up_as_asked(request)
     widened = setup.space.dtype.itemsize == 8 and not wide_by_default()
@@ -173,7 +176,10 @@ def completed(setup: Setup, run: Run, max_seconds: float | None, callback: Any, 
     except (Exception, SystemExit) as error:
         attach_result(error, so_far(Status.INTERRUPTED))
         raise
-    return with_gradients_checked(so_far(reason), booked(run.table), setup.asker)
+    result = so_far(reason)
+    if UNDECLARED_NOISE in result._notes:
+        warnings.warn(UNDECLARED_NOISE, stacklevel=3)
+    return with_gradients_checked(result, booked(run.table), setup.asker)
 
 
 def _stops(callback: Callable[[Result], Any], so_far: Result) -> bool:

@@ -45,6 +45,7 @@ class Task:
     constrained: bool
     noisy: bool
     differentiable: bool
+    workers: int = 1  # How many points a host objective scores at once.
 
 
 def resolve_method(method: Any) -> Any:
@@ -73,7 +74,7 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
             raise ValueError(
                 '"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".'
             )
-        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy)
+        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy, task.workers)
     else:
         stages = [Stage(method, watched=watched)]
     return [replace(stage, method=as_method(with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]

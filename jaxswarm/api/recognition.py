@@ -35,6 +35,7 @@ def manifest_of(setup: Setup) -> dict[str, Any]:
         "target": describe(rules.target),
         "patience": describe(rules.patience),
         "noisy": source.noisy,
+        "noise keys": setup.keys,
         "external": isinstance(source, HostObjective),
         "history": data_digest(rules.grid),
         "milestones": data_digest(rules.milestones),

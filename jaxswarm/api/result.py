@@ -34,8 +34,8 @@ class Result:
     """The outcome of one trial or, with a leading axis on each array, of many.
 
     Attributes:
-        x: The best point that was evaluated, in the structure of the space.
-        fun: The objective at `x`, or infinity if no point had a finite value.
+        x: The best point that was evaluated or, with noise, the one recommended, in the structure of the space.
+        fun: The objective at `x`, or infinity if no point had a finite value. With noise, a mean of fresh draws.
         violation: How far `x` is from meeting the constraints. 0 means feasible.
         nfev: The number of points scored.
         njev: How many of those were scored with their gradient.
@@ -49,6 +49,7 @@ class Result:
         multipliers: The Lagrange multipliers at `x`, in the structure of the constraints, such that ∇f + Σ λ∇g = 0.
             Raising an active limit by 1 changes `fun` by -λ. They are NaN if `x` is no stationary point, and None
             unless SQP has run.
+        fun_stderr: The standard error of `fun`. It is 0 without noise, and infinite if `fun` is a single draw.
     """
 
     x: Any
@@ -66,6 +67,7 @@ class Result:
     _counts: tuple[int, ...] = static(())
     _notes: tuple[str, ...] = static(())
     multipliers: Any = None
+    fun_stderr: Any = None
 
     @property
     def history_nfev(self) -> np.ndarray:
@@ -122,7 +124,8 @@ class Result:
         best, many = self.best(), np.ndim(self.fun) > 0
         with np.printoptions(precision=6, threshold=12, edgeitems=4):
             rows = [("best x" if many else "x", str(map_in_order(_plain, best.x)))]
-        rows.append(("best fun" if many else "fun", f"{best.fun:.8g}"))
+        error = f" ± {best.fun_stderr:.2g}" if best.fun_stderr else ""
+        rows.append(("best fun" if many else "fun", f"{best.fun:.8g}{error}"))
         if best.violation > 0:
             rows.append(("violation", f"{best.violation:.3g}"))
         if many:

@@ -84,6 +84,12 @@ def _thresholds(name: str, given: Any, axes: int, dtype: np.dtype) -> Any:
     return np.where((rounded > exact) & (rounded > info.min), np.nextafter(rounded, dtype.type(0 - info.max)), rounded)
 
 
+def keys_of(noisy: Any) -> str | None:
+    if isinstance(noisy, str) and noisy not in ("shared", "independent"):
+        raise ValueError(f'noisy must be True, False, "shared" or "independent", but it is {noisy!r}.')
+    return noisy if isinstance(noisy, str) else None
+
+
 def seconds_of(max_seconds: Any) -> float | None:
     if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and float(max_seconds) > 0):
         raise ValueError(f"max_seconds must be a positive number, but it is {max_seconds!r}.")

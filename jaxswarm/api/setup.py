@@ -8,15 +8,23 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxswarm.api.finish import resolve_polish, with_gradient, with_gradient_stages, with_sqp_stages
+from jaxswarm.api.finish import (
+    resolve_polish,
+    with_gradient,
+    with_gradient_stages,
+    with_measurement,
+    with_recheck,
+    with_sqp_stages,
+)
 from jaxswarm.api.local import prepared_sqp
 from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages, with_rng
-from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
+from jaxswarm.api.settings import as_arguments, budget_of, keys_of, rules_of, seed_of, trials_of
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import Needs, choose_block, choose_layout, joins_lanes, require_memory
 from jaxswarm.engine.job import Job, Layout, Search, Stage, chain
 from jaxswarm.gradients.sqp import SQP
+from jaxswarm.problems.benchmarks import is_benchmark
 from jaxswarm.problems.constraints import Constraint
 from jaxswarm.problems.external import HostObjective
 from jaxswarm.problems.identity import Subject
@@ -42,7 +50,7 @@ class Request:
     args: Any = ()
     trial_args: Any = ()
     x0: Any = None
-    noisy: bool = False
+    noisy: bool | str = False
     target: Any = None
     patience: Any = None
     tile: Any = None
@@ -55,6 +63,7 @@ class Request:
     listed: bool = True  # Whether the constraints came as a list, and not as one.
     trial_space: Any = None
     trial_x0: Any = None
+    measured: bool = True  # Whether a noisy result is measured at the end.
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,7 @@ class Setup:
     rng: str | None = None
     diagnostics: Any = ()
     listed: bool = True
+    keys: str | None = None
 
     @cached_property
     def subject(self) -> Subject:
@@ -103,7 +113,8 @@ def set_up(request: Request) -> Setup:
     objective, notes = with_gradient(source, objective, asker, unasked)
     objective, sqp = prepared_sqp(source, objective, guesses, named, unasked, request.rng)
     differentiable = objective is not None and objective.with_gradient is not None
-    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable)
+    workers = source.workers if isinstance(source, HostObjective) else 1
+    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable, workers)
     stages = search_stages(method, task, request.rng, request.diagnostics)
     require_budget(stages, task)
     hops = isinstance(method, str) and differentiable and not task.noisy
@@ -111,12 +122,17 @@ def set_up(request: Request) -> Setup:
         stages = with_gradient_stages(stages, task, hops, named, request.patience is not None, request.rng)
     else:
         stages, notes = with_sqp_stages(stages, task, sqp, unasked and task.constrained and not task.noisy, named), ()
+    keys, noisy = keys_of(request.noisy), task.noisy or (False if request.on_host else None)
+    if task.noisy and request.measured:  # A benchmark's noise is there to be faced, and a shared key would cancel it.
+        stages = with_measurement(stages, task, keys or ("independent" if is_benchmark(request.fun) else None))
+    elif request.on_host:
+        stages = with_recheck(stages, task)
 
     stops = (request.target, request.patience, request.history, request.milestones)
     rules = rules_of(max_evals, first_batch(stages[0], given), request.dtype, *stops)
     if stages[0].watched and rules.grid is None:
         raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
-    job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained)
+    job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained, noisy=noisy)
     job = job if space.rows is None else replace(job, own=jax.tree.structure(space.rows))
     job = job if sqp is None else replace(job, followed=sqp.constraints)
     count = 1 if indices is None else len(indices)
@@ -132,7 +148,7 @@ def set_up(request: Request) -> Setup:
         search = replace(search, job=replace(job, objective=replace(objective, joined=True)))
     recorded = method if isinstance(method, str) else with_rng(method, request.rng)
     records = (recorded, named, request.rng, stages[0].watched)
-    return Setup(search, space, source, indices is None, notes, asker, *records, request.listed)
+    return Setup(search, space, source, indices is None, notes, asker, *records, request.listed, keys)
 
 
 def _asker(method: Any, polish: Method | None) -> str | None:

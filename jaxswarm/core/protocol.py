@@ -14,7 +14,7 @@ from jaxswarm.core.box import Box
 from jaxswarm.core.constrained import Solution
 from jaxswarm.core.pytree import checked, pytree
 from jaxswarm.core.schedules import resolved
-from jaxswarm.core.scores import Scores
+from jaxswarm.core.scores import Record, Scores
 
 
 class Evaluate(Protocol):
@@ -93,6 +93,14 @@ class Method:
     def solution(self, state: Any) -> Solution | None:
         """Where a descent that follows the constraints has just ended."""
         return None
+
+    def shares_key(self, state: Any) -> Array | bool:
+        """Whether the next batch may be scored with one noise key, where the search allows that."""
+        return True
+
+    def measurement(self, state: Any) -> tuple[Record, Array, Array]:
+        """For a stage that measures: the record to report, its standard error, and whether there is one yet."""
+        raise NotImplementedError
 
     def diagnostics(self, state: Any) -> dict[str, Array]:
         return {}

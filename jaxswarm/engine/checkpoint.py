@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from jaxswarm.problems.fingerprint import is_key
 
 FORMAT = 2
 _FILE = "checkpoint.npz"
+_SINCE_FORMAT_1 = re.compile(r"\.ledger\.(solution|noise)\.")  # Parts of a ledger, which are blank at zero.
 
 
 class CheckpointError(ValueError):
@@ -38,6 +40,7 @@ class Saved:
     def holds(self, prefix: str, shapes: Any) -> bool:
         """Whether just such a pytree was saved under `prefix`."""
         leaves = {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(shapes)}
+        leaves = {name: leaf for name, leaf in leaves.items() if not self._predates(prefix + name)}
         same_names = set(leaves) == set(self.names(prefix))
         return same_names and all(
             is_key(leaf) or self.arrays[prefix + name].shape == leaf.shape for name, leaf in leaves.items()
@@ -48,8 +51,8 @@ class Saved:
 
         def leaf(path: Any, like: Any) -> Any:
             array: Any = self.arrays.get(prefix + jax.tree_util.keystr(path))
-            if array is None and ".ledger.solution." in jax.tree_util.keystr(path) and "format 1" in self.manifest:
-                return np.zeros(like.shape, like.dtype)  # That format had no stage that finds one.
+            if self._predates(prefix + jax.tree_util.keystr(path)):
+                return np.zeros(like.shape, like.dtype)
             if array is not None and is_key(like):
                 array = jax.random.wrap_key_data(array, impl="threefry2x32")
             if array is None or (array.shape, array.dtype) != (like.shape, like.dtype):
@@ -57,6 +60,9 @@ class Saved:
             return array
 
         return jax.tree.map_with_path(leaf, shapes)
+
+    def _predates(self, name: str) -> bool:
+        return name not in self.arrays and "format 1" in self.manifest and bool(_SINCE_FORMAT_1.search(name))
 
     def require(self, settings: dict[str, Any]) -> None:
         """Refuse to go on with other settings than those that were saved."""

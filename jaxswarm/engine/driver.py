@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
-from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program
 from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
 from jaxswarm.problems.batch import Scored
@@ -99,6 +98,6 @@ class Driver:
         if not group.stage_over or not later:
             return group.stage_over
         ledger = booked(self.trials(group.carry))
-        status, finishing = np.asarray(ledger.status), any(stage.finishing for stage in later)
-        waiting = (status == Status.RUNNING) | ((status == Status.PATIENCE) & finishing)
+        ledger = replace(ledger, status=np.asarray(ledger.status))  # type: ignore[arg-type]
+        waiting = ledger.goes_on(any(stage.finishing for stage in later))
         return not (waiting & (np.asarray(ledger.nfev) < self.search.job.rules.max_evals)).any()

@@ -23,6 +23,7 @@ class Job:
         guesses: The rows of x0.
         block: The most iterations between two looks at the stop rules.
         followed: How many values the constraints have in all, if a stage follows them.
+        noisy: True if the objective is, False if a stage will look whether it is, and else None.
         own: If each trial has its own box and guesses, the structure of the `Rows` whose leaves end its data.
     """
 
@@ -34,6 +35,7 @@ class Job:
     constrained: bool = static()
     block: int = static(1)
     followed: int | None = static(None)
+    noisy: bool | None = static(None)
     own: Any = static(None)
 
     def of_trial(self, data: list[Any]) -> "Job":
@@ -56,6 +58,9 @@ class Stage:
         watched: The names of the diagnostics to sample, or True for all.
         number: Its place in the chain, which sets its random numbers apart.
         hands_on: Whether the next stage takes its population.
+        afresh: Whether it starts from random points alone, so that the best one so far cannot draw it in.
+        shares_key: Whether the points of a batch may share one noise key.
+        measures: Whether it only measures the result. No stop rule ends it, and it spends in proportion to the search.
     """
 
     method: Method
@@ -66,6 +71,9 @@ class Stage:
     watched: tuple[str, ...] | bool = static(())
     number: Any = 0
     hands_on: bool = static(False)
+    afresh: bool = static(False)
+    shares_key: bool = static(False)
+    measures: bool = static(False)
 
 
 def chain(stages: Sequence[Stage], dtype: np.dtype) -> tuple[Stage, ...]:

@@ -10,10 +10,11 @@ from jax import Array
 
 from jaxswarm.core.backend import if_needed
 from jaxswarm.core.constrained import Solution
-from jaxswarm.core.pytree import is_traced, pytree
+from jaxswarm.core.pytree import is_traced, pytree, select, static
 from jaxswarm.core.scores import Record, Scores
 
 MAX_EVALS = 2_000_000_000  # Counts are 32-bit.
+_RECENT = 100  # About how many values make up the level of a noisy search.
 _MOST_IDLE = 100  # A method that asks for nothing in this many iterations running has finished.
 
 
@@ -45,6 +46,33 @@ class Rules:
 
 
 @pytree
+class Noise:
+    """What a trial keeps if its objective is noisy or, where that is not `declared`, may turn out to be."""
+
+    stderr: Array  # Of the record's value. It is 0 until that has been measured.
+    measured: Array
+    shared: Array  # Whether the next batch has one key.
+    total: Array  # A fading sum of the feasible values,
+    weight: Array  # and of their number. It is their mean that must meet a target, since one draw can be lucky.
+    declared: bool = static()
+
+    @staticmethod
+    def blank(dtype: Any, declared: bool) -> "Noise":
+        zero, no = jnp.zeros((), dtype), jnp.zeros((), bool)
+        return Noise(zero, no, no, zero, zero, declared)
+
+    def told(self, scores: Scores) -> "Noise":
+        count = scores.feasible.sum(dtype=self.total.dtype)
+        kept = jnp.exp(-count / _RECENT)
+        total = kept * self.total + jnp.where(scores.feasible, scores.value, 0).sum()
+        return replace(self, total=total, weight=kept * self.weight + count)
+
+    @property
+    def level(self) -> Array:
+        return jnp.where(self.weight > _RECENT / 2, self.total / self.weight, jnp.inf)
+
+
+@pytree
 class Ledger:
     """A trial is active while `nfev` is below `limit`. Every way of stopping lowers `limit`, which freezes it."""
 
@@ -61,6 +89,7 @@ class Ledger:
     history: Array | None
     reached: Array | None
     solution: Solution | None = None
+    noise: Noise | None = None
 
     @staticmethod
     def blank(point: Array, rules: Rules, constrained: bool, status: Array) -> "Ledger":
@@ -73,6 +102,15 @@ class Ledger:
     @property
     def active(self) -> Array:
         return self.nfev < self.limit
+
+    @property
+    def noisy(self) -> bool:
+        return self.noise is not None and self.noise.declared
+
+    def goes_on(self, finishing: Any) -> Any:
+        """Whether the trial enters another stage. After a stop rule only a `finishing` one has work to do."""
+        stopped = (self.status == Status.PATIENCE.value) | (self.noisy & (self.status == Status.TARGET.value))
+        return (self.status == Status.RUNNING.value) | (finishing & stopped)
 
     def admit(self, live: Any, leading: bool = False) -> Array:
         """As many of the live rows as the budget still allows. `leading` says that they come first."""
@@ -102,7 +140,21 @@ class Ledger:
             new = replace(new, improved_at=jnp.where(beaten, nfev, self.improved_at))
             tired = (nfev - new.improved_at >= rules.patience) & (self.status == Status.RUNNING.value)
             new = new._stop(tired, Status.PATIENCE)
-        return new if rules.target is None else new._stop(best <= rules.target, Status.TARGET)
+        if rules.target is None:
+            return new
+        if self.noise is not None and self.noisy:
+            noise = self.noise.told(scores)
+            new, best = replace(new, noise=noise), noise.level
+        return new._stop(best <= rules.target, Status.TARGET)
+
+    def measured(self, record: Record, stderr: Array, known: Array) -> "Ledger":
+        """Replace the luckiest draw by a measurement, if that is `known`."""
+        assert self.noise is not None
+        if self.record.score.violation is None:
+            record = Record(record.point, Scores(record.score.value))
+        noise = replace(self.noise, stderr=stderr, measured=known)
+        record, noise = select(known, (record, noise), (self.record, self.noise))
+        return replace(self, record=record, noise=noise)
 
     def close_iteration(self, counted: Array, done: Array | bool) -> "Ledger":
         """`done` ends the stage, and leaves the rest of the budget to any that follow."""

@@ -17,10 +17,11 @@ from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
-from jaxswarm.engine.ledger import Ledger, Status, all_live
+from jaxswarm.engine.ledger import Ledger, Noise, Status, all_live
 from jaxswarm.methods.flight import survey
 from jaxswarm.problems.reach import is_ours
 
+_FEWEST_MEASURED = 32
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
 
 
@@ -68,7 +69,7 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
     job = job.of_trial(trial.data)
     box, ledger = job.box, trial.ledger
     guesses = job.guesses if ledger is None and job.guesses is not None else box.low[None][:0]
-    known = None if ledger is None else _handed_on(before, trial.state, ledger)
+    known = None if ledger is None or stage.afresh else _handed_on(before, trial.state, ledger)
     given = len(guesses) if known is None else len(known[0])
     shape = (box.dim, max(stage.method.first_batch(given) - given, 0))
     random = replace(_random(job, stage, trial).fork(0), kind=getattr(stage.method, "rng", "hash"))
@@ -77,9 +78,12 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
         status = jnp.where(trial.index < 0, Status.CONVERGED.value, Status.RUNNING.value).astype(jnp.int32)
         ledger = Ledger.blank(points[0], job.rules, job.constrained, status)
         ledger = replace(ledger, solution=Solution.blank(points[0], job.followed) if job.followed else None)
-    goes_on = (ledger.status == Status.RUNNING.value) | (stage.finishing & (ledger.status == Status.PATIENCE.value))
+        ledger = replace(ledger, noise=None if job.noisy is None else Noise.blank(points.dtype, job.noisy))
     allowed = jnp.clip(job.rules.max_evals - stage.reserve - ledger.nfev, 0, stage.cap)
-    ledger = replace(ledger, limit=ledger.nfev + jnp.where(goes_on, allowed, 0), idle=jnp.int32(0))
+    if stage.measures:
+        allowed = jnp.minimum(allowed, _FEWEST_MEASURED + ledger.nfev // 4)
+    limit = ledger.nfev + jnp.where(ledger.goes_on(stage.finishing), allowed, 0)
+    ledger = _sharing(replace(ledger, limit=limit, idle=jnp.int32(0)), False)
     return replace(trial, ledger=ledger, state=None), Batch(points, ledger.admit(np.ones(len(points), bool)), known)
 
 
@@ -97,7 +101,8 @@ def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
     ledger = booked(trial)
     key = _random(job, stage, trial).fork(1).key
     state = method_now(job, stage, trial).init(key, job.box, ledger.limit - ledger.nfev, points, merged)
-    trial = replace(trial, state=jax.tree.map(_strongly_typed, state))
+    ledger = _sharing(ledger, stage.shares_key and stage.method.shares_key(state))
+    trial = replace(trial, ledger=ledger, state=jax.tree.map(_strongly_typed, state))
     if stage.watched and trial.samples is None:
         trial = replace(trial, samples=Samples.blank(_watched(job, stage, trial), job.rules.grid))
     return _sampled(job, stage, trial, jnp.ones((), bool))
@@ -109,6 +114,7 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
     A stopped trial's lane still computes, but nothing that it finds is entered.
     """
     job = job.of_trial(trial.data)
+    job = replace(job, rules=replace(job.rules, target=None, patience=None)) if stage.measures else job
     method, active = method_now(job, stage, trial), booked(trial).active
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
@@ -130,7 +136,11 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
     if ledger.solution is not None and (solution := method.solution(state)) is not None:
         solution = replace(solution, found=solution.found & active)
         ledger = replace(ledger, solution=ledger.solution.updated(solution, ledger.record.point, job.box))
-    counted = active & last & (method.between_generations(state) | ~ledger.active)
+    if stage.measures:
+        record, stderr, known = method.measurement(state)
+        ledger = ledger.measured(record, stderr, known & active)
+    ledger = _sharing(ledger, stage.shares_key and method.shares_key(state))
+    counted = active & last & (method.between_generations(state) | ~ledger.active) & (not stage.measures)
     ledger = ledger.close_iteration(counted, last & method.done(state))
     return _sampled(job, stage, replace(trial, state=state, ledger=ledger), counted)
 
@@ -173,7 +183,9 @@ def evaluate(
 
 def noise_keys(job: Job, trial: Trial, live: Array) -> Array:
     """Two words for each row, which depend on the trial and on which of its evaluations this is."""
-    counts = booked(trial).nfev + jnp.cumsum(live, dtype=jnp.int32)
+    ledger = booked(trial)
+    shared = ledger.noise is not None and ledger.noise.shared
+    counts = ledger.nfev + jnp.where(shared, 1, jnp.cumsum(live, dtype=jnp.int32))
     keys = jax.vmap(job.seed.fork(trial.index).fork(jnp.uint32(_NOISE)).fork)(counts)
     return jnp.stack([keys.first, keys.second], axis=-1)
 
@@ -187,6 +199,10 @@ def booked(trial: Trial) -> Ledger:
     """The ledger of a trial that has begun."""
     assert trial.ledger is not None
     return trial.ledger
+
+
+def _sharing(ledger: Ledger, shared: Any) -> Ledger:
+    return ledger if ledger.noise is None else replace(ledger, noise=replace(ledger.noise, shared=jnp.asarray(shared)))
 
 
 def _random(job: Job, stage: Stage, trial: Trial) -> Random:

@@ -1,0 +1,1 @@
+"""Searching under noise, and measuring what was found."""
