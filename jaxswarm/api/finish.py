@@ -104,10 +104,14 @@ def with_sqp_stages(stages: list[Stage], task: Task, sqp: SQP, auto: bool, polis
 
 def with_measurement(stages: list[Stage], task: Task, keys: str | None) -> list[Stage]:
     """Under noise, end by choosing a point and measuring it. `keys` is "shared" or "independent", or else None."""
-    count = min(max(min(int(_MEASURED_SHARE * task.max_evals), _MOST_MEASURED), FEWEST), task.max_evals // 3)
+    count = measuring_budget(task.max_evals)
     last = Stage(Recommend(), cap=count, finishing=True, takes_population=True, shares_key=True, measures=True)
     stages = _followed_by(stages, last, count / task.max_evals, task)
     return stages if keys is None else [replace(stage, shares_key=keys == "shared") for stage in stages]
+
+
+def measuring_budget(max_evals: int) -> int:
+    return min(max(int(_MEASURED_SHARE * max_evals), FEWEST), _MOST_MEASURED, max_evals // 3)
 
 
 def with_recheck(stages: list[Stage], task: Task) -> list[Stage]:

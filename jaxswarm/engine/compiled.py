@@ -16,6 +16,7 @@ from jaxswarm.core.pytree import pytree
 from jaxswarm.engine.devices import workers
 from jaxswarm.engine.driver import Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program, program
 from jaxswarm.engine.table import blank_rows
 from jaxswarm.engine.tiles import begin_tile, goes_on, in_blocks
@@ -112,6 +113,9 @@ class CompiledDriver(Driver):
             growth = min(_CHUNK_SECONDS / (time.perf_counter() - started), _MOST_GROWTH)
             self._iterations[place] = min(max(int(iterations * growth), 1), _LONGEST_CHUNK)
         return Group(place, queue, not (waiting or active.any()), int(nfev.min(where=active, initial=nfev.max())))
+
+    def cut_short(self, carry: Queue, reason: Status) -> Queue:
+        return replace(carry, tile=replace(carry.tile, ledger=booked(carry.tile).cut_short(reason)))
 
     def _queue(self, trials: Trial, chunk: Program, device: Any) -> Queue:
         with self._lock:

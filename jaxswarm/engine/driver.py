@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program
 from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
 from jaxswarm.problems.batch import Scored
@@ -62,6 +63,9 @@ class Driver:
     def advance(self, number: int, group: Group | None, goal: int, device: Any) -> Group:
         raise NotImplementedError
 
+    def cut_short(self, carry: Any, reason: Status) -> Any:
+        raise NotImplementedError
+
     def shapes(self, stage: int, names: list[str]) -> Any:
         """The shapes of a carry in this stage that has leaves of these names."""
         return self.programs[stage][0].shapes
@@ -99,5 +103,5 @@ class Driver:
             return group.stage_over
         ledger = booked(self.trials(group.carry))
         ledger = replace(ledger, status=np.asarray(ledger.status))  # type: ignore[arg-type]
-        waiting = ledger.goes_on(any(stage.finishing for stage in later))
+        waiting = ledger.goes_on(any(stage.finishing for stage in later), later[-1].measures)
         return not (waiting & (np.asarray(ledger.nfev) < self.search.job.rules.max_evals)).any()

@@ -14,6 +14,7 @@ from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
+from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program, program
 from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, method_now, noise_keys, open_stage, start, step
 from jaxswarm.problems.external import HostObjective
@@ -94,6 +95,10 @@ class HostDriver(Driver):
 
     def trials(self, carry: Asking) -> Trial:
         return carry.trial
+
+    def cut_short(self, carry: Asking, reason: Status) -> Asking:
+        ledger = booked(carry.trial).cut_short(reason, int(np.sum(carry.batch.live)))
+        return replace(carry, trial=replace(carry.trial, ledger=ledger))
 
     def shapes(self, stage: int, names: list[str]) -> Asking:
         return self.programs[stage][".turn" in names].shapes

@@ -107,10 +107,16 @@ class Ledger:
     def noisy(self) -> bool:
         return self.noise is not None and self.noise.declared
 
-    def goes_on(self, finishing: Any) -> Any:
-        """Whether the trial enters another stage. After a stop rule only a `finishing` one has work to do."""
-        stopped = (self.status == Status.PATIENCE.value) | (self.noisy & (self.status == Status.TARGET.value))
-        return (self.status == Status.RUNNING.value) | (finishing & stopped)
+    def goes_on(self, finishing: Any, measures: bool) -> Any:
+        """Whether the trial enters such a stage. Whatever stopped a noisy search, its result is measured."""
+        tired = finishing & (self.status == Status.PATIENCE.value)
+        unmeasured = (self.noisy and measures) & (self.status != Status.CONVERGED.value)  # As padding lanes are.
+        return (self.status == Status.RUNNING.value) | tired | unmeasured
+
+    def cut_short(self, reason: Status, pending: Any = 0) -> "Ledger":
+        """End the search from outside, after the evaluations that are `pending`."""
+        status = jnp.where(self.status == Status.RUNNING.value, reason.value, self.status)
+        return replace(self, limit=jnp.minimum(self.limit, self.nfev + pending), status=status)
 
     def admit(self, live: Any, leading: bool = False) -> Array:
         """As many of the live rows as the budget still allows. `leading` says that they come first."""

@@ -27,6 +27,7 @@ from jaxswarm.problems.alarm import Alarm
 
 _CLOCK_ROUNDS = 40  # Under `max_seconds`, each group gets about this many turns, so that all get a like share.
 _GRACE_SECONDS = 1.0  # Past `max_seconds`, for the host to finish the batches that it has begun.
+_MEASURING_SHARE = 0.15  # Of `max_seconds`, for measuring the result of a noisy search.
 _SAVE_SECONDS = 0.5
 _SAVE_SHARE = 0.05  # Saves are spaced out so as to take at most this share of the time.
 
@@ -104,6 +105,22 @@ class Run:
 
     def complete(self, max_seconds: float | None, callback: Callable[[], Any] | None, progress: bool | None) -> Status:
         """Run to the end, or return the reason for stopping short. The checkpoint is saved however this ends."""
+        last = len(self.search.stages) - 1
+        if not (self.search.job.noisy and self.search.stages[last].measures):
+            return self._search(max_seconds, callback, progress)
+        reason = self._search(max_seconds and max_seconds * (1 - _MEASURING_SHARE), callback, progress)
+        if reason != Status.RUNNING:  # The checkpoint keeps the search as it stood, so that it can go on.
+            self._checkpoint = None
+            self._halt.clear()
+            with precision(self._dtype):
+                for number, group in self.going.items():
+                    if group.stage < last:
+                        carry = self.driver.cut_short(group.carry, reason)
+                        self.going[number] = replace(group, carry=carry, stage_over=False)
+            self._search(max_seconds and max_seconds * _MEASURING_SHARE, None, False)
+        return reason
+
+    def _search(self, max_seconds: float | None, callback: Callable[[], Any] | None, progress: bool | None) -> Status:
         self._deadline = time.monotonic() + (math.inf if max_seconds is None else max_seconds)
         resumed_whole = self.done.all()
         with progress_bar(1, "Searching", progress) as self._show:

@@ -81,8 +81,8 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
         ledger = replace(ledger, noise=None if job.noisy is None else Noise.blank(points.dtype, job.noisy))
     allowed = jnp.clip(job.rules.max_evals - stage.reserve - ledger.nfev, 0, stage.cap)
     if stage.measures:
-        allowed = jnp.minimum(allowed, _FEWEST_MEASURED + ledger.nfev // 4)
-    limit = ledger.nfev + jnp.where(ledger.goes_on(stage.finishing), allowed, 0)
+        allowed = jnp.minimum(allowed, _FEWEST_MEASURED + ledger.nfev // 11)
+    limit = ledger.nfev + jnp.where(ledger.goes_on(stage.finishing, stage.measures), allowed, 0)
     ledger = _sharing(replace(ledger, limit=limit, idle=jnp.int32(0)), False)
     return replace(trial, ledger=ledger, state=None), Batch(points, ledger.admit(np.ones(len(points), bool)), known)
 

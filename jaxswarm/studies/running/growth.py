@@ -112,7 +112,7 @@ class _Plan:
         self.method_places = [self._place_method(record) for record in call.manifest.methods]
         self.problem_places = [self._place_problem(record) for record in call.manifest.problems]
         self._require_unchanged()
-        for reason in [*self._partial_redos(), *self._unlike_rules(), *self._revisions()]:
+        for reason in [*self._partial_redos(), *self._unlike_rules(), *self._revisions(), *self._lucky_values()]:
             raise ValueError(f"{store.folder} cannot take this call, and nothing was changed: {reason}")
 
     @property
@@ -218,6 +218,16 @@ class _Plan:
                 if any((run.max_evals, run.seed) != (asked.max_evals, asked.seed) for run in runs):
                     label = self.methods[method].label
                     yield f"{label} ran on {title} with another budget or seed. Pass redo={[label]!r}."
+
+    def _lucky_values(self) -> Iterator[str]:
+        """Format 1 holds the luckiest draws of a noisy problem, which must not be ranked beside measured means."""
+        for place in self.problem_places:
+            record, parts = self.problems[place], [self.parts.get((m, place), []) for m in self.method_places]
+            if record.noisy and record.format_1 and any(gaps(each, range(self.call.trials)) for each in parts):
+                yield (
+                    f"the trials on {record.name} report their luckiest draws, and new ones report a fresh mean, so "
+                    f"the two cannot be pooled. To replace the old trials, pass redo={[record.name]!r}."
+                )
 
     def _revisions(self) -> Iterator[str]:
         wanted = range(self.call.trials)

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxswarm.api.finish import measuring_budget
 from jaxswarm.api.result import Result
 from jaxswarm.engine.ledger import Status, sample_counts
 from jaxswarm.engine.programs import precision
@@ -151,6 +152,16 @@ class _Meter:
         if not self.nfev:
             raise ValueError(f"{outside.name} returned without calling the fun that it was given, so it has no result.")
 
+    def measure(self, draws: int) -> None:
+        """Under noise, replace the luckiest value by the mean of so many more draws at its point."""
+        keys = np.array([(self.seed, self.nfev + draw) for draw in range(draws)], np.uint32)
+        values, _ = self.score(np.tile(self.point, (draws, 1)), keys)
+        self.nfev, self.n_failed = self.nfev + draws, self.n_failed + int(np.isinf(values).sum())
+        self.max_evals += draws
+        if np.isfinite(values).any():
+            self.best = (self.best[0], mean := float(values[np.isfinite(values)].mean()))
+            self.records = {count: max(value, mean) for count, value in self.records.items()}
+
     def result(self, counts: np.ndarray, milestones: np.ndarray) -> Result:
         """With `x` still in the coordinates of the box."""
         times, records = np.array(list(self.records), int), np.array(list(self.records.values()), float)
@@ -192,13 +203,17 @@ def solve(
     """Run trials one after another, and give what `minimize` would. An error carries those that ended as `result`."""
     space, counts = Space(problem.space, dtype), np.unique(sample_counts(1, max_evals, _SAMPLES))
     source, results = source_of(problem, space), []
+    draws = measuring_budget(max_evals) // 2 if problem.noisy else 0
+    goal = -np.inf if target is None or problem.noisy else target  # One lucky draw must not end a trial.
     with precision(space.dtype), source.running() if isinstance(source, HostObjective) else nullcontext():
         score, limits = scorer(source), limits_of(source)
         try:
             for trial in trials:
                 own_seed = int(np.random.SeedSequence([seed, trial]).generate_state(1)[0])
-                meter = _Meter(score, space, max_evals, -np.inf if target is None else target, own_seed, limits)
+                meter = _Meter(score, space, max_evals - draws, goal, own_seed, limits)
                 meter.drive(outside)
+                if draws:
+                    meter.measure(draws)
                 results.append(meter.result(counts, milestones))
         except BaseException as error:
             error.result = _stacked(results, source) if results else None  # type: ignore[attr-defined]
