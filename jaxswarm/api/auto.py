@@ -64,6 +64,7 @@ def _for_workers(particles: int, workers: int, max_evals: int) -> int:
 
 def _under_noise(small: int, dim: int, max_evals: int, step: float) -> list[Stage]:
     """Restarts find a basin, where the budget has room for them. Then ever slower learning finds its floor."""
+    step = min(step, 1.3 / dim**0.5)  # Long steps in many dimensions would lose the start.
     particles = 2 * small if max_evals >= 100 * small else small
     if max_evals < 1000 * dim:
         return [Stage(AveragingCMA(particles, step), shares_key=True)]

@@ -24,10 +24,11 @@ class Sample:
         """With the finite values along the last axis."""
         finite = jnp.isfinite(values)
         count = self.count + finite.sum(-1, dtype=values.dtype)
-        before = jnp.where(finite, values - self.mean[..., None], 0)
-        mean = self.mean + before.sum(-1) / jnp.maximum(count, 1)
-        after = jnp.where(finite, values - mean[..., None], 0)
-        return Sample(count, mean, jnp.maximum(self.squares + (before * after).sum(-1), 0))
+        new = count - self.count
+        own = jnp.where(finite, values, 0).sum(-1) / jnp.maximum(new, 1)
+        gap, share = own - self.mean, new / jnp.maximum(count, 1)
+        squares = (jnp.where(finite, values - own[..., None], 0) ** 2).sum(-1) + gap**2 * self.count * share
+        return Sample(count, self.mean + gap * share, self.squares + squares)
 
     @property
     def stderr(self) -> Array:

@@ -115,7 +115,8 @@ class CompiledDriver(Driver):
         return Group(place, queue, not (waiting or active.any()), int(nfev.min(where=active, initial=nfev.max())))
 
     def cut_short(self, carry: Queue, reason: Status) -> Queue:
-        return replace(carry, tile=replace(carry.tile, ledger=booked(carry.tile).cut_short(reason)))
+        table, tile = (replace(each, ledger=booked(each).cut_short(reason)) for each in (carry.table, carry.tile))
+        return Queue(table, tile, carry.place)
 
     def _queue(self, trials: Trial, chunk: Program, device: Any) -> Queue:
         with self._lock:

@@ -100,7 +100,8 @@ def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
         points, merged = points[best], merged.take(best)
     ledger = booked(trial)
     key = _random(job, stage, trial).fork(1).key
-    state = method_now(job, stage, trial).init(key, job.box, ledger.limit - ledger.nfev, points, merged)
+    budget = ledger.limit - ledger.nfev + (job.noisy is False)  # The one look for noise must change no schedule.
+    state = method_now(job, stage, trial).init(key, job.box, budget, points, merged)
     ledger = _sharing(ledger, stage.shares_key and stage.method.shares_key(state))
     trial = replace(trial, ledger=ledger, state=jax.tree.map(_strongly_typed, state))
     if stage.watched and trial.samples is None:

@@ -1,6 +1,7 @@
 """Decide whether two traces are the same program, so that a compile is reused only when that is safe."""
 
 import hashlib
+import inspect
 from collections.abc import Hashable
 from enum import Enum
 from typing import Any
@@ -94,8 +95,18 @@ def _of_jaxpr(jaxpr: Any) -> Hashable:
 def _of_parameters(eqn: core.JaxprEqn) -> Hashable:
     name = eqn.primitive.name
     if "callback" in name:
-        return object()  # What a callback will do cannot be seen from here, so its program equals no other.
+        return _of_callback(getattr(eqn.params.get("callback"), "callback_func", None))
     if name in ("custom_jvp_call", "custom_vjp_call"):
         # Their rules are made anew in each trace. No rule runs from a cached program: gradients are traced apart.
         return fingerprint(eqn.params["call_jaxpr"])
     return tuple((key, fingerprint(value)) for key, value in sorted(eqn.params.items()))
+
+
+def _of_callback(function: Any) -> Hashable:
+    """What a callback will do cannot be seen from here, so its program equals no other.
+
+    The exception is how Equinox, and so Diffrax, reports errors. That depends on its messages alone.
+    """
+    reports = inspect.isfunction(function) and function.__module__ == "equinox._errors"
+    messages = inspect.getclosurevars(function).nonlocals.get("msgs") if reports else None
+    return (function.__code__, tuple(messages)) if messages else object()

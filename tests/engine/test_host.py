@@ -86,7 +86,7 @@ def test_a_choice_may_hold_strings_and_a_noisy_simulator_gets_keys():
         keys.append(tuple(key))
         return {"relu": 1, "tanh": 0, None: 2}[p["kind"]] + p["rate"] + 1e-3 * np.random.default_rng(key).random()
 
-    r = run(js.external(simulate), {"kind": js.Choice(["relu", "tanh", None]), "rate": (0, 1)}, noisy=True)
+    r = run(js.external(simulate), {"kind": js.Choice(["relu", "tanh", None]), "rate": (0, 1)}, noisy="independent")
     assert r.x["kind"] == "tanh" and len(set(keys)) == 300
 
 
