@@ -55,12 +55,13 @@ def scipy_de(fun, max_evals, seed, workers=1):
     return differential_evolution(fun, BOUNDS, rng=seed, workers=workers, **settings).fun
 
 
-def helpers():
-    """Our child processes, but for the idle resource trackers that Python and loky keep until the program ends."""
-    found = []
+def children():
+    """Our child processes, but for the idle helpers that Python and loky keep until the program ends."""
+    found = set()
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [] if "resource_tracker" in " ".join(child.cmdline()) else [child]
+            if not any(helper in " ".join(child.cmdline()) for helper in ("resource_tracker", "forkserver")):
+                found.add(child)
     return found
 
 
@@ -69,19 +70,19 @@ def busy(workers, max_evals):
         return js.minimize(js.external(fun, workers=workers), BOUNDS, max_evals=max_evals, trials=trials).fun
 
     searches = {
-        "SciPy, one trial": lambda fun: scipy_de(fun, max_evals, 0, workers),  # First: it forks, which JAX forbids.
+        "SciPy, one trial": lambda fun: scipy_de(fun, max_evals, 0, workers),
         "jaxswarm, one trial": ours,
         f"jaxswarm, {TRIALS} trials": functools.partial(ours, trials=TRIALS),
     }
     print("| Search | Calls | Seconds | Busy | Overall | Median error | Processes left |\n" + "|---" * 7 + "|")
     for name, search in searches.items():
         with tempfile.TemporaryDirectory() as folder:
-            log, started = Path(folder, "calls"), time.time()
+            log, before, started = Path(folder, "calls"), children(), time.time()
             error = np.median(search(functools.partial(simulate, log=log))) - BEST
             seconds, (starts, ends) = time.time() - started, np.loadtxt(log).T
         each = (ends - starts).sum() / workers
         shares = f"{each / (ends.max() - starts.min()):.0%} | {each / seconds:.0%}"
-        print(f"| {name} | {len(starts)} | {seconds:.1f} | {shares} | {error:.2g} | {len(helpers())} |", flush=True)
+        print(f"| {name} | {len(starts)} | {seconds:.1f} | {shares} | {error:.2g} | {len(children() - before)} |")
 
 
 def quality(workers, max_evals, trials=40):
