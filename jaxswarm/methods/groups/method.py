@@ -18,21 +18,23 @@ from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_of
 from jaxswarm.methods.cma.limited import Memory, adapt_limited
 from jaxswarm.methods.cma.method import MOST_COUPLED, converged, default_population, deviation_limits, most_stale
 from jaxswarm.methods.cma.walls import fold, unfold
-from jaxswarm.methods.groups.partition import Partition
+from jaxswarm.methods.groups.blocks import Blocks
 from jaxswarm.methods.groups.recursive import Grouping
 from jaxswarm.methods.groups.schedule import Runs
 
 T = TypeVar("T")
 
 _JUMP = 1e-3  # A move of this share of the width has reached another basin.
+_MOST_PROBED = 0.4  # Of the budget.
 
 
 @pytree
 class State:
     record: Record
     grouping: Grouping
-    partition: Partition
-    blocks: Gaussian  # A row for each variable. The root is (dimensions, largest block), with a column for each member.
+    blocks: Blocks
+    gaussians: Gaussian  # The blocks', with a row for each seat. The root is (seats, largest block).
+    seen: Array  # (seats,): the best point after the last generation of each one's block.
     rest: Gaussian  # Diagonal.
     memory: Memory  # The rest's.
     runs: Runs
@@ -74,18 +76,20 @@ class GroupedCMA(Method):
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         record, random, dtype = Record.of(points, scores), Random.of(key, self.rng), points.dtype
-        grouping, no = Grouping.around(record, random), jnp.zeros((), bool)
-        partition = Partition.of(jnp.zeros(box.dim, jnp.int32), self.largest_block)
+        grouping, no = Grouping.around(record, _MOST_PROBED * budget, random), jnp.zeros((), bool)
+        zeros, seats = jnp.zeros(box.dim, jnp.int32), jnp.zeros(2 * box.dim, dtype)
+        blocks = Blocks.of(zeros, zeros, self.largest_block)
         rest = Gaussian.round(unfold(record.point, box), self.step_size, True)
         return State(
             record=record,
             grouping=grouping,
-            partition=partition,
-            blocks=replace(rest, root=jnp.zeros((box.dim, self.largest_block), dtype)),
+            blocks=blocks,
+            gaussians=Gaussian(seats, jnp.zeros((len(seats), self.largest_block), dtype), seats, seats),
+            seen=seats,
             rest=rest,
             memory=Memory.blank(box.dim, self.particles, dtype),
-            runs=Runs.fresh(partition.sizes > 0, dtype),
-            group=partition.group[0],
+            runs=Runs.fresh(blocks.sizes > 0, dtype),
+            group=blocks.block[0],
             clock=jnp.int32(1),
             origin=record.point,
             restarted=no,
@@ -104,28 +108,32 @@ class GroupedCMA(Method):
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
         (probing, in_block, in_rest), ranks, no = _phases(state), scores.ranks(), jnp.zeros((), bool)
-        members, block = state.partition.members(state.group), self._block(state)
+        (seats, members), block = state.blocks.seats(state.group), self._block(state)
         block, block_ended = only_if(in_block, lambda: self._block_adapted(state, block, ranks), (block, no))
         rest, memory, rest_ended = only_if(
             in_rest, lambda: self._rest_adapted(state, ranks), (state.rest, state.memory, no)
         )
-        rows = jnp.where(in_block, members, state.box.dim)
-        # Outside the branches, which would copy all the roots.
-        blocks = jax.tree.map(lambda whole, part: whole.at[rows].set(part, mode="drop"), state.blocks, block)
-        run = state.runs.of(state.group).after(scores, ranks, state.record.score.value, state.clock, state.restarted)
-        stagnant = run.stale > most_stale(state.partition.sizes[state.group], self.particles)
-        runs = state.runs.with_run(state.group, replace(run, over=run.over | stagnant | block_ended | rest_ended))
-        before = (state.grouping, state.partition, runs)
-        grouping, partition, runs = only_if(probing, lambda: self._probed(state, scores), before)
         record, _ = state.record.updated(points, scores)
-        state = replace(state, record=record, grouping=grouping, partition=partition, runs=runs)
-        return replace(state, blocks=blocks, rest=rest, memory=memory)
+        # Outside the branches, which would copy all the roots.
+        gaussians, seen = jax.tree.map(
+            lambda whole, part: whole.at[seats].set(part, mode="drop"),
+            (state.gaussians, state.seen),
+            (block, _rows(record.point, members)),
+        )
+        run = state.runs.of(state.group).after(scores, ranks, state.record.score.value, state.clock, state.restarted)
+        stagnant = run.stale > most_stale(state.blocks.sizes[state.group], self.particles)
+        runs = state.runs.with_run(state.group, replace(run, over=run.over | stagnant | block_ended | rest_ended))
+        runs = runs.woken(state.blocks.overlapping(state.group), state.record.score.value - record.score.value)
+        before = (state.grouping, state.blocks, runs)
+        grouping, blocks, runs = only_if(probing, lambda: self._probed(state, scores), before)
+        state = replace(state, record=record, grouping=grouping, blocks=blocks, runs=runs)
+        return replace(state, gaussians=gaussians, seen=seen, rest=rest, memory=memory)
 
     def move(self, state: State) -> State:
         """Choose the next group. If none is left, a round is over."""
         clock, point = state.clock + 1, state.record.point
         group, going = state.runs.next(state.record.score.value, clock)
-        blocks = state.partition.blocks
+        blocks = state.blocks.present
         again = ~going & blocks.any() & (jnp.abs(point - state.origin) > _JUMP * state.box.width).any()
         return replace(
             state,
@@ -144,28 +152,30 @@ class GroupedCMA(Method):
     def diagnostics(self, state: State) -> dict[str, Array]:
         return {"groups": state.grouping.label}
 
-    def _probed(self, state: State, scores: Scores) -> tuple[Grouping, Partition, Runs]:
-        grouping = state.grouping.told(scores.value)
-        partition = only_if(grouping.done, lambda: Partition.of(grouping.label, self.largest_block), state.partition)
-        return grouping, partition, Runs.fresh(partition.sizes > 0, scores.value.dtype)
+    def _probed(self, state: State, scores: Scores) -> tuple[Grouping, Blocks, Runs]:
+        found = state.grouping.told(scores.value)
+        blocks = only_if(found.done, lambda: Blocks.of(found.label, found.layer, self.largest_block), state.blocks)
+        return found, blocks, Runs.fresh(blocks.sizes > 0, scores.value.dtype)
 
     def _block(self, state: State) -> Gaussian:
-        """The distribution of this generation's block, padded with zeros."""
-        members = state.partition.members(state.group)
-        used, stored = members < state.box.dim, _rows(state.blocks, members)
-        start = unfold(_rows(state.origin, members), _rows(state.box, members))
-        fresh = Gaussian.round(start, jnp.where(used, self.step_size, 0), False)
+        """The distribution of this generation's block, padded with zeros. It follows what other windows have moved."""
+        seats, members = state.blocks.seats(state.group)
+        box, stored = _rows(state.box, members), _rows(state.gaussians, seats)
+        now = unfold(_rows(state.record.point, members), box)
+        moved = now - unfold(_rows(state.seen, seats), box)
+        stored = replace(stored, mean=stored.mean + moved)
+        fresh = Gaussian.round(now, jnp.where(members < state.box.dim, self.step_size, 0), False)
         return select(state.runs.visited[state.group] == 0, fresh, stored)
 
     def _block_points(self, state: State) -> Array:
-        partition, block = state.partition, self._block(state)
-        members = partition.members(state.group)
+        (_, members), block = state.blocks.seats(state.group), self._block(state)
         box, z = _rows(state.box, members).columns, self._normal(state, members < state.box.dim)
         points = fold(block.mean[:, None] + box.width * block.steps(z), box)
-        return _in_context(state, take(points, partition.column))
+        inside, places = state.blocks.places(state.group)
+        return _in_context(state, inside, take(points, places))
 
     def _block_adapted(self, state: State, block: Gaussian, ranks: Array) -> tuple[Gaussian, Array]:
-        members = state.partition.members(state.group)
+        _, members = state.blocks.seats(state.group)
         box, z = _rows(state.box, members), self._normal(state, members < state.box.dim)
         dim, rates = self._rates(state, False)
         sums = Sums.of(z, block.steps(z), rates.weights(ranks), False, dim)
@@ -173,26 +183,27 @@ class GroupedCMA(Method):
         return block, converged(block.mean, deviations, box)
 
     def _rest_points(self, state: State) -> Array:
-        box, z = state.box.columns, self._normal(state, state.partition.in_rest)
-        z = only_if(state.partition.coupled, lambda: state.memory.stretched(z), z)
-        return _in_context(state, fold(state.rest.mean[:, None] + box.width * state.rest.steps(z), box))
+        box, z = state.box.columns, self._normal(state, state.blocks.in_rest)
+        z = only_if(state.blocks.coupled, lambda: state.memory.stretched(z), z)
+        points = fold(state.rest.mean[:, None] + box.width * state.rest.steps(z), box)
+        return _in_context(state, state.blocks.in_rest, points)
 
     def _rest_adapted(self, state: State, ranks: Array) -> tuple[Gaussian, Memory, Array]:
-        box, used = state.box, state.partition.in_rest
+        box, used = state.box, state.blocks.in_rest
         rest, z = replace(state.rest, root=jnp.where(used, state.rest.root, 0)), self._normal(state, used)
         (dim, rates), (least, most) = self._rates(state, True), deviation_limits(box)
         sums = Sums.of(z, rest.steps(z), rates.weights(ranks), True, dim)
         update = (sums, rates, box.width, (jnp.where(used, least, 0), most), dim)
         diagonal, deviations = adapt(rest, *update)
         rest, memory, deviations = only_if(
-            state.partition.coupled,
+            state.blocks.coupled,
             lambda: adapt_limited(rest, state.memory, *update, self.particles),
             (diagonal, state.memory, deviations),
         )
         return rest, memory, converged(rest.mean, deviations, box)
 
     def _rates(self, state: State, diagonal: bool) -> tuple[Array, Rates]:
-        dim = state.partition.sizes[state.group].astype(state.box.low.dtype)
+        dim = state.blocks.sizes[state.group].astype(state.box.low.dtype)
         return dim, jax.tree.map(lambda rate: jnp.asarray(rate, dim.dtype), rates_of(self.particles, dim, diagonal))
 
     def _normal(self, state: State, used: Array) -> Array:
@@ -202,12 +213,12 @@ class GroupedCMA(Method):
 
 def _phases(state: State) -> tuple[Array, Array, Array]:
     """Whether this batch is of probes, of a block or of the rest."""
-    searching, in_rest = state.grouping.done, state.group == state.box.dim
+    searching, in_rest = state.grouping.done, state.group == state.blocks.rest
     return ~searching, searching & ~in_rest, searching & in_rest
 
 
-def _in_context(state: State, points: Array) -> Array:
-    return jnp.where((state.partition.group == state.group)[:, None], points, state.record.point[:, None])
+def _in_context(state: State, inside: Array, points: Array) -> Array:
+    return jnp.where(inside[:, None], points, state.record.point[:, None])
 
 
 def _rows(tree: T, members: Array) -> T:

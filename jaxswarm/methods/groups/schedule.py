@@ -54,6 +54,15 @@ class Runs:
             self, spread=spread, lag=lag, stale=jnp.where(better, 0, self.stale + 1), visited=clock, over=hopeless
         )
 
+    def woken(self, groups: Array, gain: Array) -> "Runs":
+        """These groups share variables with one that has gained so much, and may now gain as much themselves."""
+        groups = jnp.where(gain > 0, groups, len(self.over))
+        return replace(
+            self,
+            spread=self.spread.at[groups].max(gain, mode="drop"),
+            lag=self.lag.at[groups].set(jnp.inf, mode="drop"),
+        )
+
     def next(self, value: Array, clock: Array) -> tuple[Array, Array]:
         """Mostly the group that gains most, and whether any can still tell its points apart at this value."""
         rounding = jnp.where(jnp.isfinite(value), 2 * jnp.finfo(value.dtype).eps * jnp.abs(value), 0)
