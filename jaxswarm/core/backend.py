@@ -111,6 +111,11 @@ def only_if(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
     return if_needed(condition, lambda: select(condition, compute(), otherwise), lambda: otherwise)
 
 
+def rarely(condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    """The same for work so costly that an accelerator too had better wait for a branch."""
+    return lax.cond(_in_any_lane(condition), lambda: select(condition, compute(), otherwise), lambda: otherwise)
+
+
 @jax.custom_batching.custom_vmap
 def _in_any_lane(condition: Array) -> Array:
     return condition

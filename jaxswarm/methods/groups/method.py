@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxswarm.core.backend import only_if
+from jaxswarm.core.backend import only_if, rarely
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take
 from jaxswarm.core.protocol import Method
@@ -19,12 +19,15 @@ from jaxswarm.methods.cma.limited import Memory, adapt_limited
 from jaxswarm.methods.cma.method import MOST_COUPLED, converged, default_population, deviation_limits, most_stale
 from jaxswarm.methods.cma.walls import fold, unfold
 from jaxswarm.methods.groups.blocks import Blocks
+from jaxswarm.methods.groups.differences import displaced
+from jaxswarm.methods.groups.quadratic import Survey
 from jaxswarm.methods.groups.recursive import Grouping
 from jaxswarm.methods.groups.schedule import Runs
 
 T = TypeVar("T")
 
 _JUMP = 1e-3  # A move of this share of the width has reached another basin.
+_EXACT = 1e-7
 _MOST_PROBED = 0.4  # Of the budget.
 
 
@@ -33,6 +36,10 @@ class State:
     record: Record
     grouping: Grouping
     blocks: Blocks
+    survey: Survey
+    modelled: Array  # (blocks,): whether a model has set up each one's distribution.
+    exact: Array
+    held: Array
     gaussians: Gaussian  # The blocks', with a row for each seat. The root is (seats, largest block).
     seen: Array  # (seats,): the best point after the last generation of each one's block.
     rest: Gaussian  # Diagonal.
@@ -84,6 +91,10 @@ class GroupedCMA(Method):
             record=record,
             grouping=grouping,
             blocks=blocks,
+            survey=Survey.blank(record, self.largest_block, self.particles),
+            modelled=jnp.zeros(blocks.rest + 1, bool),
+            exact=jnp.zeros(blocks.rest + 1, bool),
+            held=no,
             gaussians=Gaussian(seats, jnp.zeros((len(seats), self.largest_block), dtype), seats, seats),
             seen=seats,
             rest=rest,
@@ -99,20 +110,23 @@ class GroupedCMA(Method):
         )
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
-        probing, in_block, in_rest = _phases(state)
+        probing, surveying, in_block, in_rest = _phases(state)
         points = jnp.broadcast_to(state.record.point[:, None], (state.box.dim, self.particles))
-        everyone = jnp.ones(self.particles, bool)
-        points, live = only_if(probing, lambda: state.grouping.probes(self.particles, state.box), (points, everyone))
+        batch = points, jnp.ones(self.particles, bool)
+        batch = only_if(probing, lambda: state.grouping.probes(self.particles, state.box), batch)
+        points, live = only_if(surveying, lambda: self._survey_points(state), batch)
         points = only_if(in_block, lambda: self._block_points(state), points)
         return only_if(in_rest, lambda: self._rest_points(state), points).T, live
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
-        (probing, in_block, in_rest), ranks, no = _phases(state), scores.ranks(), jnp.zeros((), bool)
+        (probing, surveying, in_block, in_rest), ranks, no = _phases(state), scores.ranks(), jnp.zeros((), bool)
         (seats, members), block = state.blocks.seats(state.group), self._block(state)
+        survey = select(surveying, state.survey.told(scores.value), state.survey)
+        surveyed = surveying & survey.done(state.blocks.sizes[state.group])
+        block, exact = rarely(surveyed, lambda: self._modelled(state, survey), (block, state.exact[state.group]))
         block, block_ended = only_if(in_block, lambda: self._block_adapted(state, block, ranks), (block, no))
-        rest, memory, rest_ended = only_if(
-            in_rest, lambda: self._rest_adapted(state, ranks), (state.rest, state.memory, no)
-        )
+        unchanged = (state.rest, state.memory, no)
+        rest, memory, rest_ended = only_if(in_rest, lambda: self._rest_adapted(state, ranks), unchanged)
         record, _ = state.record.updated(points, scores)
         # Outside the branches, which would copy all the roots.
         gaussians, seen = jax.tree.map(
@@ -122,17 +136,25 @@ class GroupedCMA(Method):
         )
         run = state.runs.of(state.group).after(scores, ranks, state.record.score.value, state.clock, state.restarted)
         stagnant = run.stale > most_stale(state.blocks.sizes[state.group], self.particles)
-        runs = state.runs.with_run(state.group, replace(run, over=run.over | stagnant | block_ended | rest_ended))
-        runs = runs.woken(state.blocks.overlapping(state.group), state.record.score.value - record.score.value)
+        run = replace(run, over=run.over | stagnant | block_ended | rest_ended)
+        runs = state.runs.with_run(state.group, select(surveying, state.runs.of(state.group), run))
+        others, gain = state.blocks.overlapping(state.group), state.record.score.value - record.score.value
+        outdated = state.exact[others] & (gain > 100 * runs.spread[others])
+        runs = runs.woken(others, gain)
         before = (state.grouping, state.blocks, runs)
         grouping, blocks, runs = only_if(probing, lambda: self._probed(state, scores), before)
-        state = replace(state, record=record, grouping=grouping, blocks=blocks, runs=runs)
+        idle = surveyed | ~surveying
+        survey = replace(survey, base=select(idle, record, survey.base), made=jnp.where(idle, 0, survey.made))
+        modelled = state.modelled.at[state.group].max(surveyed).at[others].min(~outdated, mode='drop')
+        state = replace(state, held=surveying, exact=state.exact.at[state.group].set(exact))
+        state = replace(state, record=record, grouping=grouping, blocks=blocks, runs=runs, survey=survey, modelled=modelled)
         return replace(state, gaussians=gaussians, seen=seen, rest=rest, memory=memory)
 
     def move(self, state: State) -> State:
         """Choose the next group. If none is left, a round is over."""
         clock, point = state.clock + 1, state.record.point
         group, going = state.runs.next(state.record.score.value, clock)
+        group = jnp.where(state.held, state.group, group)
         blocks = state.blocks.present
         again = ~going & blocks.any() & (jnp.abs(point - state.origin) > _JUMP * state.box.width).any()
         return replace(
@@ -165,7 +187,28 @@ class GroupedCMA(Method):
         moved = now - unfold(_rows(state.seen, seats), box)
         stored = replace(stored, mean=stored.mean + moved)
         fresh = Gaussian.round(now, jnp.where(members < state.box.dim, self.step_size, 0), False)
-        return select(state.runs.visited[state.group] == 0, fresh, stored)
+        return select(state.restarted & (state.runs.visited[state.group] == 0), fresh, stored)
+
+    def _reach(self, state: State) -> Array:
+        base = state.survey.base.point
+        return displaced(base, jnp.int32(0), state.box, state.grouping.random) - base
+
+    def _survey_points(self, state: State) -> tuple[Array, Array]:
+        shares, live = state.survey.shares(state.blocks.sizes[state.group], self.largest_block, self.particles)
+        inside, places = state.blocks.places(state.group)
+        steps = jnp.where(inside[:, None], take(shares, places) * self._reach(state)[:, None], 0)
+        return state.box.columns.clip(state.survey.base.point[:, None] + steps), live
+
+    def _modelled(self, state: State, survey: Survey) -> tuple[Gaussian, Array]:
+        """A distribution about the model's minimum, which is narrow if the model fits, and whether it is exact."""
+        _, members = state.blocks.seats(state.group)
+        box, base, reach = _rows((state.box, survey.base.point, self._reach(state)), members)
+        width, used, zeros = jnp.where(box.width > 0, box.width, 1), members < state.box.dim, jnp.zeros_like(base)
+        model = survey.model(state.blocks.sizes[state.group], reach / width)
+        step, root, doubt = model.solved((box.low - base) / width, (box.high - base) / width)
+        root = jnp.where(used & used[:, None], root, 0)
+        root *= self.step_size * jnp.minimum(10 * jnp.sqrt(doubt), 1) / jnp.linalg.norm(root, axis=1).max()
+        return Gaussian(unfold(box.clip(base + width * step), box), root, zeros, zeros), doubt < _EXACT
 
     def _block_points(self, state: State) -> Array:
         (_, members), block = state.blocks.seats(state.group), self._block(state)
@@ -211,10 +254,10 @@ class GroupedCMA(Method):
         return jnp.where(used[:, None], z, 0)
 
 
-def _phases(state: State) -> tuple[Array, Array, Array]:
-    """Whether this batch is of probes, of a block or of the rest."""
-    searching, in_rest = state.grouping.done, state.group == state.blocks.rest
-    return ~searching, searching & ~in_rest, searching & in_rest
+def _phases(state: State) -> tuple[Array, Array, Array, Array]:
+    """Whether this batch looks for groups, surveys a block, searches one, or searches the rest."""
+    found, in_rest, modelled = state.grouping.done, state.group == state.blocks.rest, state.modelled[state.group]
+    return ~found, found & ~in_rest & ~modelled, found & ~in_rest & modelled, found & in_rest
 
 
 def _in_context(state: State, inside: Array, points: Array) -> Array:
