@@ -1,5 +1,7 @@
 """What "auto" does in hundreds of dimensions, where one full covariance would take too long to learn."""
 
+from dataclasses import replace
+
 from jaxswarm.core.box import Box
 from jaxswarm.engine.job import Stage
 from jaxswarm.methods.cma.method import CMA
@@ -8,8 +10,8 @@ from jaxswarm.methods.lines import Lines
 
 LARGE = 100  # A problem with more dimensions is large.
 
-_PROBING = 200  # Evaluations per dimension from which probes pay. They take 3 to about 50.
-_SWEEPS = 200  # Evaluations per dimension that are kept for line searches, if the budget has twice as many.
+_PROBING = 50  # Evaluations per dimension from which probes pay. They take 2 to about 50.
+_SWEEPS = 200  # Evaluations per dimension for about two sweeps of line searches.
 _ENDLESS = 1e30
 
 
@@ -19,11 +21,13 @@ def large_stages(box: Box, max_evals: int, guesses: int) -> list[Stage]:
     restarts = Stage(_limited((0.005, 0.2), _ENDLESS))
     if max_evals < _PROBING * box.dim:
         return [Stage(_limited((step, step), 0)), restarts]
-    if max_evals < 2 * _SWEEPS * box.dim:
-        return [Stage(GroupedCMA(step_size=step)), restarts]
-    sweeps = min(_SWEEPS * box.dim, max_evals // 4)
-    stages = [Stage(GroupedCMA(step_size=step), reserve=sweeps), Stage(Lines(), cap=4 * sweeps)]
-    return [*stages, Stage(_limited((1e-5, 1e-5), 0)), restarts]
+    first, rounds = Stage(GroupedCMA(step_size=step, patience=0)), Stage(GroupedCMA())
+    sweeps = _SWEEPS * box.dim
+    if max_evals < 2 * sweeps:
+        return [first, rounds, restarts]
+    # On a long budget a run that has not settled is still gaining, and is left to go on.
+    first = replace(first, reserve=min(sweeps, max_evals // 4) if max_evals < 5 * sweeps else 0)
+    return [first, Stage(Lines(), cap=4 * sweeps), Stage(_limited((1e-5, 1e-5), 0)), rounds, restarts]
 
 
 def _limited(steps: tuple[float, float], patience: float) -> CMA:

@@ -1,12 +1,39 @@
 """Groups of any number and size, in arrays of fixed shape."""
 
+from typing import Any, TypeVar
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxswarm.core.layout import take
 from jaxswarm.core.pytree import pytree, static
+
+T = TypeVar("T")
 
 LONGEST_WHOLE = 64  # A chain of more variables is cut into windows.
 _HALF_WINDOW = int(__import__("os").environ.get("HW", 12))  # Variables, rounded to whole layers.
+
+
+@pytree
+class Block:
+    """One block, padded to the largest."""
+
+    size: Array
+    used: Array  # (largest,)
+    seats: Array  # (largest,): out of range where not used.
+    inside: Array  # (n,): which variables it has,
+    columns: Array  # (n,): and their places in it.
+
+    def at_seats(self, tree: T) -> T:
+        return _rows(tree, self.seats)
+
+    def at_members(self, tree: T) -> T:
+        return _rows(tree, jnp.where(self.used, self.seats % len(self.inside), self.seats))
+
+    def among(self, rows: Array, others: Any) -> Array:
+        """Put its rows in their places among those of all variables."""
+        return jnp.where(self.inside[:, None], take(rows, self.columns), others)
 
 
 @pytree
@@ -25,6 +52,13 @@ class Blocks:
     sizes: Array  # (2 n + 1,)
     coupled: Array  # Whether the rest has variables that interact.
     largest: int = static()
+
+    @staticmethod
+    def none(dim: int, largest: int) -> "Blocks":
+        """All variables in the rest, and coupled."""
+        seats, numbers = jnp.arange(2 * dim, dtype=jnp.int32), jnp.zeros(2 * dim + 1, jnp.int32)
+        order, coupled = jnp.pad(seats, (0, largest)), jnp.ones((), bool)
+        return Blocks(2 * dim + seats // dim, 0 * seats, order, numbers, numbers.at[-1].set(dim), coupled, largest)
 
     @staticmethod
     def of(label: Array, layer: Array, largest: int) -> "Blocks":
@@ -59,22 +93,21 @@ class Blocks:
     def in_rest(self) -> Array:
         return self.block[: self.rest // 2] == self.rest
 
-    def seats(self, block: Array) -> tuple[Array, Array]:
-        """A block's seats and their variables, each padded with an index that is out of range."""
-        seats = lax.dynamic_slice(self.order, (self.starts[block],), (self.largest,))
-        used = (jnp.arange(self.largest) < self.sizes[block]) & (block < self.rest)
-        return jnp.where(used, seats, self.rest), jnp.where(used, seats % (self.rest // 2), self.rest)
+    def numbered(self, number: Array) -> Block:
+        """The rest gives a block without seats."""
+        dim, size = self.rest // 2, self.sizes[number]
+        seats = lax.dynamic_slice(self.order, (self.starts[number],), (self.largest,))
+        used = (jnp.arange(self.largest) < size) & (number < self.rest)
+        series, columns = (lax.dynamic_slice(a, (number // dim * dim,), (dim,)) for a in (self.block, self.column))
+        return Block(size, used, jnp.where(used, seats, self.rest), series == number, columns)
 
-    def places(self, block: Array) -> tuple[Array, Array]:
-        """For each variable, whether it is in this block, and its place there."""
-        dim = self.rest // 2
-        blocks, columns = (lax.dynamic_slice(a, (block // dim * dim,), (dim,)) for a in (self.block, self.column))
-        return blocks == block, columns
-
-    def overlapping(self, block: Array) -> Array:
+    def overlapping(self, block: Block) -> Array:
         """The blocks that share a variable with this one, with repeats and with numbers that are out of range."""
-        seats, _ = self.seats(block)
-        return jnp.where(seats < self.rest, self.block[(seats + self.rest // 2) % self.rest], self.rest + 1)
+        return jnp.where(block.used, self.block[(block.seats + self.rest // 2) % self.rest], self.rest + 1)
+
+
+def _rows(tree: T, index: Array) -> T:
+    return jax.tree.map(lambda array: array.at[index].get(mode="fill", fill_value=0), tree)
 
 
 def _count(numbers: Array, limit: int) -> Array:

@@ -11,7 +11,6 @@ from jax import Array, lax
 from jaxswarm.core.box import Box
 from jaxswarm.core.random import Random
 
-ATTEMPTS = 6  # A probe that fails so many times is no evidence.
 _SHORTEST, _LONGEST = 0.15, 0.35  # Of the width. Long steps stand out from rounding, and unequal ones do not cancel.
 
 
@@ -25,12 +24,11 @@ def displaced(base: Array, attempt: Array, box: Box, random: Random) -> Array:
     return box.clip(jnp.where(box.clip(base + step) == base + step, base + step, base - step))
 
 
-def interacts(neither: Array, one: Array, other: Array, both: Array, dim: int) -> tuple[Array, Array]:
-    """From the values with these sets moved: whether they interact beyond rounding, and whether a probe failed."""
+def interacts(neither: Array, one: Array, other: Array, both: Array, dim: int) -> Array:
+    """From the values with these sets moved: whether they interact beyond rounding. A failure is no evidence."""
     values = jnp.stack(jnp.broadcast_arrays(neither, one, other, both))
-    failed = ~jnp.isfinite(values).all(0)
     # An objective may compute in float32 whatever it is given, and then its values show it.
     single = (lax.reduce_precision(values, 8, 23) == values).all(0)
     epsilon = jnp.where(single, jnp.finfo(jnp.float32).eps, jnp.finfo(values.dtype).eps).astype(values.dtype)
     rounding = (math.sqrt(dim) + 2) * epsilon / 2 * jnp.abs(values).sum(0)  # Sun, Omidvar, Kirley and Li's bound.
-    return ~failed & (jnp.abs((both - other) - (one - neither)) > rounding), failed
+    return jnp.isfinite(values).all(0) & (jnp.abs((both - other) - (one - neither)) > rounding)

@@ -45,7 +45,7 @@ class Pairs:
     def told(self, values: Array) -> "Pairs":
         (one, other, live), dim = self._next(len(values)), len(self.away)
         singles = self.singles.at[jnp.where(live & (one == other), one, dim)].set(values, mode="drop")
-        found, _ = interacts(self.base.score.value, singles[one], singles[other], values, dim)
+        found = interacts(self.base.score.value, singles[one], singles[other], values, dim)
         one = jnp.where(live & found & (one != other), one, dim)
         linked = self.linked.at[jnp.stack([one, other]), jnp.stack([other, one])].set(True, mode="drop")
         return replace(self, singles=singles, linked=linked, made=self.made + live.sum(dtype=jnp.int32))

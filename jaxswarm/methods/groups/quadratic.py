@@ -39,8 +39,9 @@ class Model:
 
 @pytree
 class Survey:
-    """Probe t belongs to variable t mod n. Rounds 0 to 2 move it one to three steps, and round k + 2 moves it and the
-    variable k places after it by one step each.
+    """Probe t belongs to variable t mod n and to round t // n.
+
+    Rounds 0 to 2 move that variable by one to three steps. Round k + 2 moves it and the one k places after it by a step.
     """
 
     base: Record
@@ -62,6 +63,9 @@ class Survey:
     def told(self, values: Array) -> "Survey":
         values, made = lax.dynamic_update_slice(self.values, values, (self.made,)), self.made + len(values)
         return replace(self, values=values, made=made)
+
+    def renewed(self, condition: Array, base: Record) -> "Survey":
+        return replace(self, base=select(condition, base, self.base), made=jnp.where(condition, 0, self.made))
 
     def done(self, size: Array) -> Array:
         return self.made >= _probes(size)

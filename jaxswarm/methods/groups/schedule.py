@@ -10,13 +10,10 @@ from jax import Array
 from jaxswarm.core.pytree import pytree
 from jaxswarm.core.scores import Scores
 
-_FAIR = 4  # One generation in so many goes to the group that has waited longest.
-_CLEAR = (
-    1e3  # It must stand this far above rounding, or noise would end its run while other groups keep the value high.
-)
-_HOPELESS = (
-    0.01  # A restart is given up when the spread of its values is below this share of its gap to the best point.
-)
+_FAIR = 4  # One generation in so many goes to the group that has waited longest,
+_CLEAR = 1e3  # if its spread is this far above rounding. Noise would end its run while others keep the value high.
+_HOPELESS = 0.01  # A restart ends when the spread of its values is below this share of its gap to the best point.
+_OUTDATING = 100  # A neighbour's gain of so many times a window's spread calls for a new survey.
 
 
 @pytree
@@ -28,11 +25,18 @@ class Runs:
     stale: Array  # Generations since that median.
     visited: Array  # The clock at its last generation, or 0 before its first.
     over: Array
+    unsurveyed: Array
+    exact: Array  # Whether its survey has shown a convex quadratic.
 
     @staticmethod
-    def fresh(wanted: Array, dtype: Any) -> "Runs":
+    def fresh(wanted: Array, unsurveyed: Array, dtype: Any) -> "Runs":
         unknown, zeros = jnp.full(wanted.shape, jnp.inf, dtype), jnp.zeros(wanted.shape, jnp.int32)
-        return Runs(unknown, unknown, zeros, zeros, ~wanted)
+        return Runs(unknown, unknown, zeros, zeros, ~wanted, unsurveyed, zeros > 0)
+
+    def restarted(self, blocks: Array) -> "Runs":
+        """A quadratic has no other basin."""
+        fresh = Runs.fresh(blocks & ~self.exact, jnp.zeros_like(blocks), self.spread.dtype)
+        return replace(fresh, exact=self.exact)
 
     def of(self, group: Array) -> "Runs":
         return jax.tree.map(lambda array: array[group], self)
@@ -50,17 +54,18 @@ class Runs:
         better = median - before < self.lag
         lag = jnp.where(better, median - before, self.lag) + jnp.where(best < before, before - best, 0)
         hopeless = restarted & (finite > 1) & (spread < _HOPELESS * (best - before))
-        return replace(
-            self, spread=spread, lag=lag, stale=jnp.where(better, 0, self.stale + 1), visited=clock, over=hopeless
-        )
+        stale = jnp.where(better, 0, self.stale + 1)
+        return replace(self, spread=spread, lag=lag, stale=stale, visited=clock, over=hopeless)
 
-    def woken(self, groups: Array, gain: Array) -> "Runs":
-        """These groups share variables with one that has gained so much, and may now gain as much themselves."""
-        groups = jnp.where(gain > 0, groups, len(self.over))
+    def woken(self, windows: Array, gain: Array) -> "Runs":
+        """These share variables with a window that has gained so much, and may now gain as much themselves."""
+        windows = jnp.where(gain > 0, windows, len(self.over))
+        outdated = self.exact[windows] & (gain > _OUTDATING * self.spread[windows])
         return replace(
             self,
-            spread=self.spread.at[groups].max(gain, mode="drop"),
-            lag=self.lag.at[groups].set(jnp.inf, mode="drop"),
+            spread=self.spread.at[windows].max(gain, mode="drop"),
+            lag=self.lag.at[windows].set(jnp.inf, mode="drop"),
+            unsurveyed=self.unsurveyed.at[windows].max(outdated, mode="drop"),
         )
 
     def next(self, value: Array, clock: Array) -> tuple[Array, Array]:
