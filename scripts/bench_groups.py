@@ -1,7 +1,7 @@
 """Errors on problems with hidden groups of variables, and on others where looking for groups can only cost.
 
     python scripts/bench_groups.py aio      # AIO with its automata learning from interactions, switched off, and plain
-    python scripts/bench_groups.py large    # "auto" without gradients, beside a diagonal and a limited covariance
+    python scripts/bench_groups.py large    # "auto" without gradients, beside a diagonal covariance
 
 Name problems after that to run only those. A method that loses to the first is marked with <, one that wins with >.
 """
@@ -22,6 +22,22 @@ def ellipsoid(z, condition):
 
 def rastrigin(z, condition):
     return (z**2 + 10 * (1 - jnp.cos(2 * np.pi * z))).sum()
+
+
+def rosenbrock(z, condition):
+    return (100 * ((z[:, :-1] + 1) ** 2 - z[:, 1:] - 1) ** 2 + z[:, :-1] ** 2).sum()
+
+
+def ackley(z, condition):
+    return (20 + np.e - 20 * jnp.exp(-jnp.sqrt((z**2).mean(1))) - jnp.exp(jnp.cos(10 * np.pi * z).mean(1))).sum()
+
+
+def wavy(z, condition):
+    """An ellipsoid whose axes are stretched unevenly at every scale, so that no quadratic fits it."""
+    return ellipsoid(z * jnp.exp(0.1 * jnp.sin(4 * jnp.log(z**2 + 1e-30))), condition)
+
+
+SHAPES = {shape.__name__: shape for shape in (ellipsoid, rastrigin, rosenbrock, ackley, wavy)}
 
 
 def hidden_blocks(dim, sizes, condition=1e6, overlap=0, shape=ellipsoid, seed=0):
@@ -66,7 +82,7 @@ def problem_named(name, dim):
     shape, _, name = name.rpartition(":")
     name, _, condition = name.partition("@")
     sizes, _, overlap = name.partition("-")
-    sizes, shape = [int(size) for size in sizes.split(",")], rastrigin if shape else ellipsoid
+    sizes, shape = [int(size) for size in sizes.split(",")], SHAPES[shape or "ellipsoid"]
     return hidden_blocks(dim, sizes, float(condition or 1e6), int(overlap or 0), shape)[0]
 
 
@@ -77,13 +93,14 @@ METHODS = {
         "off": js.AIO(feedback="interaction", reward=0, penalty=0),
         "plain": js.AIO(),
     },
-    "large": {"auto": "auto", "diagonal": js.CMA(covariance="diagonal"), "limited": js.CMA(covariance="limited")},
+    "large": {"auto": "auto", "diagonal": js.CMA(covariance="diagonal")},
 }
 PROBLEMS = {
-    "aio": ["5", "5@1e3", "3", "10", "2,3,5,8,12", "6-1", "rastrigin:5", "30", *CLASSIC],
-    "large": ["5", "10", "25", "50", "1,2,7,20,60", "10-2", "rastrigin:5", "axes", "norm", "cigar", "sums", *CLASSIC],
+    "aio": ["5", "5@1e3", "3", "10", "2,3,5,8,12", "6-2@1e3", "6-1", "rastrigin:5", "30", *CLASSIC],
+    "large": ["10", "100", "1,2,7,20,60", "10-2", "wavy:25", "wavy:10-2", "rosenbrock:10", "ackley:10", "rastrigin:10"],
 }
-DEFAULTS = {"aio": (30, 10_000, 15), "large": (200, 3000, 3)}  # Dimensions, evaluations for each, and trials.
+PROBLEMS["large"] += ["axes", "rastrigin", "rosenbrock", "ackley", "cigar", "sums", "200"]
+DEFAULTS = {"aio": (30, 10_000, 15), "large": (200, 3000, 1)}  # Dimensions, evaluations for each, and trials.
 
 
 if __name__ == "__main__":
@@ -94,18 +111,19 @@ if __name__ == "__main__":
     parser.add_argument("--dim", type=int)
     parser.add_argument("--budget", type=int, help="evaluations per dimension")
     parser.add_argument("--trials", type=int)
-    parser.add_argument("--target", type=float, help="stop at this error")
+    parser.add_argument("--target", type=float, default=1e-8, help="stop at this error, in the large part")
     parser.add_argument("--dtype", default="float64")
     options = parser.parse_args()
     given = (options.dim, options.budget, options.trials)
     dim, budget, trials = (value or default for value, default in zip(given, DEFAULTS[options.part], strict=True))
-    settings = {"max_evals": budget * dim, "trials": trials, "dtype": options.dtype, "target": options.target}
+    settings = {"max_evals": budget * dim, "trials": trials, "dtype": options.dtype}
     print(f"{dim}-D, {trials} trials: median error, evaluations per dimension, and CPU seconds with compilation")
     for name in options.problems or PROBLEMS[options.part]:
         problem, errors, cells = problem_named(name, dim), [], []
         for label in options.methods or METHODS[options.part]:
             started, method = time.process_time(), METHODS[options.part][label]
-            result = js.minimize(problem.fun, problem.space, method=method, polish=None, **settings)
+            target = problem.optimum + options.target if options.part == "large" else None
+            result = js.minimize(problem.fun, problem.space, method=method, polish=None, target=target, **settings)
             errors.append(np.median(result.fun) - problem.optimum)
             mark = "<" if errors[-1] > errors[0] else ">" if errors[-1] < errors[0] else " "
             spent = f"{np.median(result.nfev) / dim:5.0f} {time.process_time() - started:3.0f} s"

@@ -12,7 +12,7 @@ from jaxswarm.core.pytree import pytree, static
 T = TypeVar("T")
 
 LONGEST_WHOLE = 64  # A chain of more variables is cut into windows.
-_HALF_WINDOW = int(__import__("os").environ.get("HW", 12))  # Variables, rounded to whole layers.
+_HALF_WINDOW = 12  # Variables, rounded to whole layers.
 
 
 @pytree

@@ -24,7 +24,7 @@ from jaxswarm.methods.groups.searches import BlockSearch, RestSearch, Stored
 
 _JUMP = 1e-3  # A move of this share of the width has reached another basin.
 _MOST_PROBED = 0.4  # Of the budget.
-_NARROWEST = float(__import__("os").environ.get("NA", 0.1))  # A restart's step size is between this share of the first and all of it.
+_NARROWEST = 0.1  # A restart's step size is between this share of the first and all of it.
 
 
 @pytree
@@ -84,7 +84,12 @@ class GroupedCMA(Method):
         return 1 if given else 2 * self.particles
 
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
-        record, random, dtype, no = Record.of(points, scores), Random.of(key, self.rng), points.dtype, jnp.zeros((), bool)
+        record, random, dtype, no = (
+            Record.of(points, scores),
+            Random.of(key, self.rng),
+            points.dtype,
+            jnp.zeros((), bool),
+        )
         blocks, step_size = Blocks.none(box.dim, self.largest_block), jnp.asarray(self.step_size, dtype)
         rest = Gaussian.round(unfold(record.point, box), step_size, True)
         return State(
@@ -187,7 +192,11 @@ class GroupedCMA(Method):
 
 def _phases(state: State) -> tuple[Array, Array, Array, Array]:
     """Whether this batch looks for groups, surveys a block, searches one, or searches the rest."""
-    found, in_rest, unsurveyed = state.grouping.done, state.group == state.blocks.rest, state.runs.unsurveyed[state.group]
+    found, in_rest, unsurveyed = (
+        state.grouping.done,
+        state.group == state.blocks.rest,
+        state.runs.unsurveyed[state.group],
+    )
     return ~found, unsurveyed, ~in_rest & ~unsurveyed, found & in_rest
 
 

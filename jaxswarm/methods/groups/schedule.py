@@ -51,8 +51,9 @@ class Runs:
         spread = jnp.where(median > best, median, worst) - best
         fading = jnp.where(jnp.isfinite(self.spread), self.spread / 4, 0)  # One flat generation must not end a run.
         spread = jnp.where(finite > 1, jnp.maximum(spread, fading), self.spread)
-        better = median - before < self.lag
-        lag = jnp.where(better, median - before, self.lag) + jnp.where(best < before, before - best, 0)
+        lag = median - before + 4 * _rounding(before)  # Or one taken while the value was high might never be beaten.
+        better = lag < self.lag
+        lag = jnp.where(better, lag, self.lag) + jnp.where(best < before, before - best, 0)
         hopeless = restarted & (finite > 1) & (spread < _HOPELESS * (best - before))
         stale = jnp.where(better, 0, self.stale + 1)
         return replace(self, spread=spread, lag=lag, stale=stale, visited=clock, over=hopeless)
@@ -70,9 +71,12 @@ class Runs:
 
     def next(self, value: Array, clock: Array) -> tuple[Array, Array]:
         """Mostly the group that gains most, and whether any can still tell its points apart at this value."""
-        rounding = jnp.where(jnp.isfinite(value), 2 * jnp.finfo(value.dtype).eps * jnp.abs(value), 0)
-        spread = jnp.where(self.over, 0, self.spread)
+        spread, rounding = jnp.where(self.over, 0, self.spread), _rounding(value)
         clear = spread > _CLEAR * rounding
         waiting = jnp.argmin(jnp.where(clear, self.visited, clock + 1))
         group = jnp.where((clock % _FAIR == 0) & clear.any(), waiting, jnp.argmax(spread))
         return group.astype(jnp.int32), spread.max() > rounding
+
+
+def _rounding(value: Array) -> Array:
+    return jnp.where(jnp.isfinite(value), 2 * jnp.finfo(value.dtype).eps * jnp.abs(value), 0)

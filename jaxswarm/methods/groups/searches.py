@@ -90,11 +90,16 @@ class RestSearch:
         return fold(self.gaussian.mean[:, None] + columns.width * self.gaussian.steps(z), columns)
 
     def adapted(self, ranks: Array, random: Random, blocks: Blocks, box: Box) -> tuple["RestSearch", Array]:
-        z, (dim, rates) = _normal(blocks.in_rest, len(ranks), random, box), _rates(blocks.sizes[-1], len(ranks), True, box)
+        z, (dim, rates) = (
+            _normal(blocks.in_rest, len(ranks), random, box),
+            _rates(blocks.sizes[-1], len(ranks), True, box),
+        )
         gaussian = replace(self.gaussian, root=jnp.where(blocks.in_rest, self.gaussian.root, 0))
         sums, population = Sums.of(z, gaussian.steps(z), rates.weights(ranks), True, dim), len(ranks) * blocks.coupled
         limits = deviation_limits(box)
-        gaussian, memory, deviations = adapt_limited(gaussian, self.memory, sums, rates, box.width, limits, dim, population)
+        gaussian, memory, deviations = adapt_limited(
+            gaussian, self.memory, sums, rates, box.width, limits, dim, population
+        )
         return RestSearch(gaussian, memory), converged(gaussian.mean, deviations, box)
 
 
