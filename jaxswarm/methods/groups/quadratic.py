@@ -41,7 +41,7 @@ class Model:
 class Survey:
     """Probe t belongs to variable t mod n and to round t // n.
 
-    Rounds 0 to 2 move that variable by one to three steps. Round k + 2 moves it and the one k places after it by a step.
+    Rounds 0 to 2 move that variable one to three steps. Round k + 2 moves it and the one k places after it a step.
     """
 
     base: Record

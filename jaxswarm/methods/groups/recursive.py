@@ -2,8 +2,8 @@
 
 A group begins as one variable. The variables without a group are lined up, and the effect of moving the group is
 measured with the first k of them moved too. Where that effect differs between two values of k, a partner lies between
-them, and bisection finds it. The partners join as a layer, and the search repeats until it adds nobody. Many thin layers
-mean a chain of groups that overlap.
+them, and bisection finds it. The partners join as a layer, and the search repeats until it adds nobody. Many thin
+layers mean a chain of groups that overlap.
 """
 
 from dataclasses import replace
@@ -75,7 +75,7 @@ class Grouping:
         # At the opening, the first half is the whole line.
         start, stop = jnp.concatenate([start, counts]), jnp.concatenate([counts, stop])
         valid = jnp.where(self.opening, jnp.arange(len(start)) == 0, jnp.tile(tested, 2))
-        linked = valid & interacts(*values[start].T, *values[stop].T, dim)
+        linked = valid & interacts(values[start, 1], values[start, 0], values[stop, 1], values[stop, 0], dim)
         joins = (linked & (stop - start == 1) & (self.place[:, None] == start)).any(1)
         pushed = linked & (stop - start > 1)
         height = jnp.where(self.opening, 0, self.height - tested.sum(dtype=jnp.int32))

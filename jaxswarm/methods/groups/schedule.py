@@ -50,7 +50,8 @@ class Runs:
         best, median, worst = (jnp.where(ranks == rank, values, 0).sum() for rank in (0, finite // 2, finite - 1))
         spread = jnp.where(median > best, median, worst) - best
         fading = jnp.where(jnp.isfinite(self.spread), self.spread / 4, 0)  # One flat generation must not end a run.
-        spread = jnp.where(finite > 1, jnp.maximum(spread, fading), self.spread)
+        hidden = _rounding(before) / 2  # So much may show once other groups have lowered the value.
+        spread = jnp.where(finite > 1, jnp.maximum(jnp.maximum(spread, fading), hidden), self.spread)
         lag = median - before + 4 * _rounding(before)  # Or one taken while the value was high might never be beaten.
         better = lag < self.lag
         lag = jnp.where(better, lag, self.lag) + jnp.where(best < before, before - best, 0)
