@@ -1,89 +1,144 @@
-"""The default method: a chain of stages that depends only on the space, the budget and the kind of problem.
+"""The default method: a portfolio whose stages depend only on the `Task`.
 
-No stage knows which kind of landscape it is on. Each goes on for as long as it finds better points, so the budget
-flows to whichever suits. Stages with the same population size share one compiled program.
+No stage knows which kind of landscape it is on. Each family of methods has a turn, which lasts while it finds better
+points, and the family that found the best point gets what is left. Like stages share one compiled program.
 """
 
+import enum
 from dataclasses import replace
+from typing import Any
 
 from jaxswarm.api.large import LARGE, large_stages
-from jaxswarm.core.box import Box
+from jaxswarm.api.task import Task
 from jaxswarm.engine.job import Stage
+from jaxswarm.gradients.hopping import Hopping
 from jaxswarm.gradients.sqp import SQP
 from jaxswarm.methods.cma.method import CMA, default_population
 from jaxswarm.methods.de import DE
 from jaxswarm.methods.lines import Lines
 from jaxswarm.methods.noise.averaging import AveragingCMA
+from jaxswarm.methods.reorder import Reorder
+from jaxswarm.methods.scatter import Scatter
+from jaxswarm.methods.shade.lshade import LSHADE
+from jaxswarm.methods.shade.lsrtde import LSRTDE
 
 REVISION = 2  # As for a method.
+T = dict(med=5, sp=0.04, sc=0.12, mp=0.0, mc=0.12, srt=0.48, pop=250, sh=9, always=0, hp=400, hc=0.35, end=0.03)
 
-_ROUND = 5000  # Evaluations per dimension for the first round of restarts. Each later round is three times longer.
-_MEDIUM, _LARGE, _HUGE = 4, 10, 32  # Populations, as multiples of CMA-ES's usual one.
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
 _FEWEST_GENERATIONS = 15
 _ENDLESS = 1e30
 _JUMPS = 24  # Descents of SQP in a row that may gain nothing.
 
 
-def auto_stages(box: Box, max_evals: int, guesses: int, constrained: bool, noisy: bool, workers: int) -> list[Stage]:
-    small = _for_workers(default_population(box.dim), workers, max_evals)
-    if noisy:
-        return _under_noise(small, box.dim, max_evals, 0.05 if guesses and box.home is None else 0.2)
-    if box.dim > LARGE and not constrained and box.discrete is None:
-        return large_stages(box, max_evals, guesses)
-    sweeps = 0 if constrained or max_evals < 400 * box.dim else min(200 * box.dim, max_evals // 4)
-    step = 0.05 if guesses else 0.2
-    first = _runs(small, 0, step, step, warm=True).method
-    stages = [Stage(first, cap=max_evals // 4 if constrained else max_evals, reserve=sweeps)]
-    if sweeps:
-        stages += [Stage(Lines(), cap=4 * sweeps), _runs(small, 0, 1e-5, 1e-5, warm=True)]
-    if constrained or box.discrete is not None:
-        members = 50 if max_evals >= 10_000 else 20 if max_evals >= 1000 else 8
-        stages += [Stage(DE(particles=members), cap=max_evals // (2 if constrained else 4))]
-        stages += [_runs(small, 0, 1e-3, 1e-3, warm=True)]
-    return stages + _restarts(small, box.dim, max_evals)
+class Family(enum.IntEnum):
+    """Stages that suit one kind of landscape."""
+
+    NONE = 0
+    DESCENTS = 1  # Smooth, with many basins.
+    SMALL_RUNS = 2  # Basins with no overall pattern.
+    LARGE_RUNS = 3  # A funnel covered in bumps.
+    EVOLUTION = 4  # Variables that interact in parts.
 
 
-def with_local_steps(stages: list[Stage], sqp: SQP, dim: int, max_evals: int) -> list[Stage]:
-    """Put SQP after a glance at the box, after the first run and after differential evolution.
+def auto_stages(task: Task) -> list[Stage]:
+    if task.noisy:
+        return _under_noise(task)
+    box, budget = task.box, task.max_evals
+    stages = [Stage(Scatter(_for_workers(2 * default_population(box.dim), task)))]
+    if task.orders:
+        return stages + _with_orders(task)
+    if task.constrained or box.discrete is not None:
+        return stages + _in_narrow_regions(task)
+    if task.gradients:
+        descents = Hopping(patience=T["hp"] * box.dim)
+        stages += [Stage(descents, cap=int(T["hc"] * budget), family=Family.DESCENTS)]
+    if box.dim > LARGE:
+        return stages + large_stages(box, budget, task.guesses)
+    return stages + _first_run(task) + _contest(task)
 
-    Each of its steps solves a quadratic programme, so their number is capped too. It is never the first stage, whose
-    program no other can share.
+
+def with_local_steps(stages: list[Stage], sqp: SQP, task: Task) -> list[Stage]:
+    """Put SQP after the glance at the box, after the first run and after differential evolution.
+
+    Each of its steps solves a quadratic programme, so their number is capped too.
     """
-    first, evolution, *rest = stages
-    cap = min((1000 + 20 * dim) * sqp.batch, max_evals // 3)
+    glance, first, evolution, *rest = stages
+    cap = min((1000 + 20 * task.box.dim) * sqp.batch, task.max_evals // 3)
     polishing, jumping = Stage(sqp, cap=cap), Stage(replace(sqp, jumps=_JUMPS), cap=cap)
-    return [replace(first, cap=2 * first.method.batch), jumping, first, polishing, evolution, jumping, *rest]
+    return [glance, jumping, first, polishing, evolution, jumping, *rest]
 
 
-def _for_workers(particles: int, workers: int, max_evals: int) -> int:
-    """A multiple of the workers, with three points for each so that uneven calls even out, if the budget has room."""
-    each = max(-(-particles // workers), min(3, max_evals // (_FEWEST_GENERATIONS * workers)))
-    return particles if workers == 1 else min(each * workers, max(particles, max_evals // 4))
+def _first_run(task: Task) -> list[Stage]:
+    """One run of CMA-ES. Then, if the budget has room, line searches along the axes and a run to finish them."""
+    small, step, dim, budget = _small(task), _first_step(task), task.box.dim, task.max_evals
+    first = _runs(small, 0, step, step, warm=True)
+    first = replace(first, cap=budget // 8) if task.gradients else first  # Descents have dealt with a smooth valley.
+    if task.constrained or budget < 400 * dim:
+        return [replace(first, cap=budget // 4) if task.constrained else first]
+    sweeps = min(200 * dim, budget // 8 if task.gradients else budget // 4)
+    lines = Stage(Lines(_for_workers(8, task)), cap=4 * sweeps if not task.gradients else min(4 * sweeps, budget // 6))
+    return [replace(first, reserve=sweeps), lines, _finish(task, 1e-5)]
 
 
-def _under_noise(small: int, dim: int, max_evals: int, step: float) -> list[Stage]:
+def _contest(task: Task) -> list[Stage]:
+    dim, budget, small = task.box.dim, task.max_evals, _small(task)
+    large = T["med"] * small if budget >= _GENERATIONS * T["med"] * small else small
+    end = int(T["end"] * budget)
+
+    def small_runs(patience: float, **settings: Any) -> Stage:
+        return replace(_runs(small, patience, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS, **settings)
+
+    def large_runs(patience: float, shortest: float, revisit: float, **settings: Any) -> Stage:
+        return replace(_runs(large, patience, shortest, 0.15, revisit), family=Family.LARGE_RUNS, **settings)
+
+    stages = [Stage(Hopping(), cap=budget // 3, family=Family.DESCENTS, if_leading=True)] * task.gradients
+    stages += [large_runs(T["mp"] * budget, 0.04, 0), small_runs(T["sp"] * budget, cap=int(T["sc"] * budget))]
+    if budget >= 2000 * dim:
+        share = T["srt"] if budget >= 8000 * dim else T["srt"] * T.get("lo", 0.65)
+        evolution = LSRTDE(_members(share * budget / T["pop"], dim), batch_size=_for_workers(32, task))
+        first = Stage(evolution, cap=int(share * budget), reserve=end, afresh=True, family=Family.EVOLUTION)
+        second = LSHADE(_members(share * budget / T["pop"] / 2, dim), batch_size=evolution.batch_size)
+        stages += [first]
+        if T["always"]:
+            stages += [replace(first, method=second, cap=int(T["always"] * budget))]
+        stages += [small_runs(T.get("sp2", 1) * budget, reserve=end, if_leading=True)]
+        stages += [large_runs(T.get("mp2", 1) * budget, 0.01, 0.6, reserve=end, if_leading=True)]
+        stages += [replace(first, method=second if T["sh"] else evolution, cap=budget), _finish(task, 1e-3)]
+    return [*stages, _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1)]
+
+
+def _in_narrow_regions(task: Task) -> list[Stage]:
+    """Classic differential evolution suits constraints and whole numbers."""
+    budget = task.max_evals
+    members = _for_workers(50 if budget >= 10_000 else 20 if budget >= 1000 else 8, task)
+    evolution = Stage(DE(particles=members), cap=budget // (2 if task.constrained else 4))
+    return [*_first_run(task), evolution, _finish(task, 1e-3), *_contest(replace(task, gradients=False, max_evals=budget // 2))]
+
+
+def _with_orders(task: Task) -> list[Stage]:
+    """Anneal the permutations, in turn with a search of all variables if there are others."""
+    annealing, budget = Reorder(task.orders, _for_workers(8, task)), task.max_evals
+    if sum(length for _, length in task.orders) == task.box.dim:
+        return [Stage(annealing, cap=budget // 4), Stage(annealing, cap=budget // 4), Stage(annealing)]
+    first, *rest = _in_narrow_regions(replace(task, max_evals=budget // 2))[: 2 if task.constrained else 1]
+    turn = [Stage(annealing, cap=budget // 8), replace(_finish(task, 0.02), cap=budget // 12)]
+    return [replace(first, cap=budget // 8, reserve=0), *rest, *turn * 3, _runs(_small(task), _ENDLESS, 0.001, 0.1, 0.8, True)]
+
+
+def _under_noise(task: Task) -> list[Stage]:
     """Restarts find a basin, where the budget has room for them. Then ever slower learning finds its floor."""
-    step = min(step, 1.3 / dim**0.5)  # Long steps in many dimensions would lose the start.
-    particles = 2 * small if max_evals >= 100 * small else small
-    if max_evals < 1000 * dim:
+    small, dim, budget = _small(task), task.box.dim, task.max_evals
+    particles = 2 * small if budget >= 100 * small else small
+    if budget < 1000 * dim:
+        step = min(_first_step(task), 1.3 / dim**0.5)  # Long steps in many dimensions would lose the start.
         return [Stage(AveragingCMA(particles, step), shares_key=True)]
-    restarts = replace(_runs(_MEDIUM * small, _ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * max_evals))
+    restarts = replace(_runs(4 * small, _ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * budget))
     return [restarts, Stage(AveragingCMA(particles, 0.03), shares_key=True)]
 
 
-def _restarts(small: int, dim: int, max_evals: int) -> list[Stage]:
-    """Many small runs suit weak structure, large ones a bumpy funnel, and narrow ones the best point's surroundings."""
-    medium = small * (_MEDIUM if _affords(max_evals, small * _MEDIUM) else 1)
-    stages, length, planned = [_runs(medium, 0, 0.04, 0.15)], min(_ROUND * dim, max_evals), 0
-    while planned < max_evals:
-        large = small * (_HUGE if planned > 2 * _ROUND * dim else _LARGE)
-        if _affords(max_evals, large):
-            stages += [_runs(large, 0.2 * length if planned else 0, 0.05, 0.15, 0.5, warm=True)]
-        stages += [_runs(small, 0.17 * length, 0.005, 0.1, abandon=0.1)]
-        stages += [_runs(medium, 0.15 * length, 0.005, 0.1, 0.6, warm=True)]
-        planned, length = planned + length // 2, length * 3
-    return [*stages, _runs(small, _ENDLESS, 0.005, 0.2, 0.2, abandon=0.1)]
+def _finish(task: Task, step: float) -> Stage:
+    return _runs(_small(task), 0, step, step, warm=True)
 
 
 def _runs(
@@ -98,5 +153,21 @@ def _runs(
     return Stage(CMA(particles, 0, (shortest, longest), patience, float(warm), revisit, abandon))
 
 
-def _affords(max_evals: int, particles: int) -> bool:
-    return max_evals >= _GENERATIONS * particles
+def _first_step(task: Task) -> float:
+    """A guess inside a box is worth staying near. With open ends the box is itself laid around the guess."""
+    return 0.05 if task.guesses and task.box.home is None else 0.2
+
+
+def _small(task: Task) -> int:
+    return _for_workers(default_population(task.box.dim), task)
+
+
+def _members(wanted: float, dim: int) -> int:
+    """The nearest of a few sizes, so that like budgets share a program."""
+    return max(min((each * dim for each in (3, 5, 10, 14, 20, 30, 40)), key=lambda size: abs(size - wanted)), 16)
+
+
+def _for_workers(particles: int, task: Task) -> int:
+    """A multiple of the workers, with three points for each so that uneven calls even out, if the budget has room."""
+    each = max(-(-particles // task.workers), min(3, task.max_evals // (_FEWEST_GENERATIONS * task.workers)))
+    return particles if task.workers == 1 else min(each * task.workers, max(particles, task.max_evals // 4))

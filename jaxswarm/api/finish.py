@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxswarm.api.auto import with_local_steps
-from jaxswarm.api.plan import Task, least_budget
+from jaxswarm.api.plan import least_budget
 from jaxswarm.api.result import Result
+from jaxswarm.api.task import Task
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
@@ -21,7 +22,7 @@ from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.source import Source
 
 _POLISHES: dict[str, Method | str] = {"auto": "auto", "lbfgs": Polish(), "sqp": SQP()}
-_HOPPING_SHARE = 0.2
+_HOPPING_SHARE = 0.05
 _BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
 _POLISH_SHARE = 0.1
 _MEASURED_SHARE, _MOST_MEASURED = 0.08, 20_000
@@ -74,10 +75,10 @@ def with_gradient(
 
 
 def with_gradient_stages(
-    stages: list[Stage], task: Task, hops: bool, polish: Method | None, patient: bool, rng: str | None
+    stages: list[Stage], task: Task, polish: Method | None, patient: bool, rng: str | None
 ) -> list[Stage]:
     """Add hopping, a named polish or both, and make the stages before them leave their shares of the budget."""
-    if hops:
+    if hops := task.gradients:
         share = _BLIND_SHARE if task.constrained or task.box.discrete is not None else _HOPPING_SHARE
         stages = _followed_by(stages, Stage(Hopping(rng=rng or "hash")), share, task)
     if polish is not None and not (hops and type(polish) is Polish):  # Hopping polishes by L-BFGS as it goes.
@@ -91,7 +92,7 @@ def with_sqp_stages(stages: list[Stage], task: Task, sqp: SQP, auto: bool, polis
     """End with SQP, and for "auto" also use it early and often. Another polish that was named comes last of all."""
     if auto:
         sqp = replace(sqp, starts=1)
-        stages = with_local_steps(stages, sqp, task.box.dim, task.max_evals)
+        stages = with_local_steps(stages, sqp, task)
     elif task.max_evals * _POLISH_SHARE < _FEWEST_STEPS * sqp.batch:
         sqp = replace(sqp, starts=1)
     last = Stage(sqp, finishing=True, takes_population=not auto)

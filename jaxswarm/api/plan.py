@@ -1,10 +1,10 @@
 """Which methods run, in what order, and with what share of the budget."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from jaxswarm.api.auto import auto_stages
-from jaxswarm.core.box import Box
+from jaxswarm.api.task import Task
 from jaxswarm.core.protocol import Method, as_method
 from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
@@ -35,19 +35,6 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-@dataclass(frozen=True)
-class Task:
-    """What a plan may depend on."""
-
-    box: Box
-    max_evals: int
-    guesses: int
-    constrained: bool
-    noisy: bool
-    differentiable: bool
-    workers: int = 1  # How many points a host objective scores at once.
-
-
 def resolve_method(method: Any) -> Any:
     """The method that a name stands for. "auto" stays a name, since it is a chain that depends on the problem."""
     if isinstance(method, Hybrid):
@@ -74,7 +61,7 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
             raise ValueError(
                 '"auto" is a chain of methods with no diagnostics of its own. Name one, as in method="aio".'
             )
-        stages = auto_stages(task.box, task.max_evals, task.guesses, task.constrained, task.noisy, task.workers)
+        stages = auto_stages(task)
     else:
         stages = [Stage(method, watched=watched)]
     return [replace(stage, method=as_method(with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]

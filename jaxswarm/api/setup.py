@@ -17,8 +17,9 @@ from jaxswarm.api.finish import (
     with_sqp_stages,
 )
 from jaxswarm.api.local import prepared_sqp
-from jaxswarm.api.plan import Task, first_batch, require_budget, resolve_method, search_stages, with_rng
+from jaxswarm.api.plan import first_batch, require_budget, resolve_method, search_stages, with_rng
 from jaxswarm.api.settings import as_arguments, budget_of, keys_of, rules_of, seed_of, trials_of
+from jaxswarm.api.task import Task
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import Needs, choose_block, choose_layout, joins_lanes, require_memory
@@ -112,14 +113,13 @@ def set_up(request: Request) -> Setup:
     asker, unasked = _asker(method, named), isinstance(method, str) and polish is not None
     objective, notes = with_gradient(source, objective, asker, unasked)
     objective, sqp = prepared_sqp(source, objective, guesses, named, unasked, request.rng)
-    differentiable = objective is not None and objective.with_gradient is not None
+    gradients = isinstance(method, str) and objective is not None and objective.with_gradient is not None
     workers = source.workers if isinstance(source, HostObjective) else 1
-    task = Task(space.box, max_evals, given, bool(request.constraints), bool(request.noisy), differentiable, workers)
+    task = Task(space.box, max_evals, given, bool(request.constraints), source.noisy, gradients and not source.noisy, workers, space.orders)
     stages = search_stages(method, task, request.rng, request.diagnostics)
     require_budget(stages, task)
-    hops = isinstance(method, str) and differentiable and not task.noisy
     if sqp is None:
-        stages = with_gradient_stages(stages, task, hops, named, request.patience is not None, request.rng)
+        stages = with_gradient_stages(stages, task, named, request.patience is not None, request.rng)
     else:
         stages, notes = with_sqp_stages(stages, task, sqp, unasked and task.constrained and not task.noisy, named), ()
     keys, noisy = keys_of(request.noisy), task.noisy or (False if request.on_host else None)
@@ -135,6 +135,7 @@ def set_up(request: Request) -> Setup:
     job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained, noisy=noisy)
     job = job if space.rows is None else replace(job, own=jax.tree.structure(space.rows))
     job = job if sqp is None else replace(job, followed=sqp.constraints)
+    job = replace(job, contest=any(stage.if_leading for stage in stages))
     count = 1 if indices is None else len(indices)
     stages = list(chain(stages, request.dtype))
     data = jax.tree.leaves((None if request.on_host else trial_args, space.rows))

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import jax.numpy as jnp
 import numpy as np
 
+from jaxswarm.core.hooks import call_hook
+
 T = TypeVar("T")
 
 
@@ -24,7 +26,7 @@ def resolved(settings: T, progress: Any) -> T:
     for field in dataclasses.fields(settings):  # type: ignore[arg-type]
         value = getattr(settings, field.name)
         if is_coefficient(field) and callable(value):
-            changes[field.name] = jnp.asarray(value(progress), jnp.result_type(float, progress))
+            changes[field.name] = jnp.asarray(call_hook(value, progress), jnp.result_type(float, progress))
         elif takes_a_pair(field) and (len(value) == 2 if isinstance(value, tuple | list) else np.ndim(value) == 1):
             changes[field.name] = value[0] + progress * (value[1] - value[0])
         elif dataclasses.is_dataclass(value) and hasattr(value, "ask"):

@@ -20,7 +20,7 @@ from jaxswarm.problems.fingerprint import is_key
 
 FORMAT = 2
 _FILE = "checkpoint.npz"
-_SINCE_FORMAT_1 = re.compile(r"\.ledger\.(solution|noise)\.")  # Parts of a ledger, which are blank at zero.
+_SINCE_FORMAT_1 = re.compile(r"\.ledger\.(solution|noise|contest)\.")  # Parts of a ledger, which are blank at zero.
 
 
 class CheckpointError(ValueError):

@@ -24,6 +24,7 @@ class Job:
         block: The most iterations between two looks at the stop rules.
         followed: How many values the constraints have in all, if a stage follows them.
         noisy: True if the objective is, False if a stage will look whether it is, and else None.
+        contest: Whether some stages run only if their family leads.
         own: If each trial has its own box and guesses, the structure of the `Rows` whose leaves end its data.
     """
 
@@ -36,6 +37,7 @@ class Job:
     block: int = static(1)
     followed: int | None = static(None)
     noisy: bool | None = static(None)
+    contest: bool = static(False)
     own: Any = static(None)
 
     def of_trial(self, data: list[Any]) -> "Job":
@@ -58,6 +60,8 @@ class Stage:
         watched: The names of the diagnostics to sample, or True for all.
         number: Its place in the chain, which sets its random numbers apart.
         hands_on: Whether the next stage takes its population.
+        family: A number above 0 that it shares with like stages.
+        if_leading: Whether it runs only if its family found the best point.
         afresh: Whether it starts from random points alone, so that the best one so far cannot draw it in.
         shares_key: Whether the points of a batch may share one noise key.
         measures: Whether it only measures the result. No stop rule ends it, and it spends in proportion to the search.
@@ -71,6 +75,8 @@ class Stage:
     watched: tuple[str, ...] | bool = static(())
     number: Any = 0
     hands_on: bool = static(False)
+    family: Any = 0
+    if_leading: Any = False
     afresh: bool = static(False)
     shares_key: bool = static(False)
     measures: bool = static(False)
@@ -85,6 +91,8 @@ def chain(stages: Sequence[Stage], dtype: np.dtype) -> tuple[Stage, ...]:
             cap=np.int32(stage.cap),
             reserve=np.int32(stage.reserve),
             finishing=np.bool_(stage.finishing),
+            family=np.int32(stage.family),
+            if_leading=np.bool_(stage.if_leading),
             number=np.int32(number),
             hands_on=number + 1 < len(stages) and stages[number + 1].takes_population,
         )

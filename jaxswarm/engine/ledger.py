@@ -15,6 +15,7 @@ from jaxswarm.core.scores import Record, Scores
 
 MAX_EVALS = 2_000_000_000  # Counts are 32-bit.
 _RECENT = 100  # About how many values make up the level of a noisy search.
+_DISCOVERY = 1e-7
 _MOST_IDLE = 100  # A method that asks for nothing in this many iterations running has finished.
 
 
@@ -73,6 +74,20 @@ class Noise:
 
 
 @pytree
+class Contest:
+    """Which family of stages found the best point, as of the start of the current stage."""
+
+    leader: Array
+    current: Array  # The family of that stage, or 0 for none.
+    value: Array
+
+    def entered(self, family: Array, value: Array) -> "Contest":
+        """The last digits of a value are no discovery."""
+        gained = (self.value - value > _DISCOVERY * jnp.abs(value)) & (self.current > 0)
+        return Contest(jnp.where(gained, self.current, self.leader), jnp.asarray(family, jnp.int32), value)
+
+
+@pytree
 class Ledger:
     """A trial is active while `nfev` is below `limit`. Every way of stopping lowers `limit`, which freezes it."""
 
@@ -90,6 +105,7 @@ class Ledger:
     reached: Array | None
     solution: Solution | None = None
     noise: Noise | None = None
+    contest: Contest | None = None
 
     @staticmethod
     def blank(point: Array, rules: Rules, constrained: bool, status: Array) -> "Ledger":

@@ -15,13 +15,15 @@ from jax.extend.core import jaxpr_as_fun
 
 from jaxswarm.core.backend import BACKENDS, Backend, backend_of
 from jaxswarm.core.fusion import run_on
+from jaxswarm.core.hooks import noting_calls
+from jaxswarm.core.schedules import is_coefficient
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.precision import keeping_users_settings
 from jaxswarm.problems.reach import is_ours
 
 _MOST_PROGRAMS = 192
-_programs: OrderedDict[Hashable, "Program"] = OrderedDict()
+_programs: OrderedDict[Hashable, Any] = OrderedDict()
 _cache_lock = threading.Lock()
 _unchanging: ContextVar[dict[Hashable, "Program"]] = ContextVar("unchanging")
 
@@ -69,18 +71,32 @@ class Program:
 def program(function: Callable[..., Any], *arguments: Any) -> Program:
     """The program of `function` for arguments like these, which may be mere shapes.
 
-    A method of the user's own may read globals that have changed, so it is traced each time and known by its trace.
+    A user's code may read globals that have changed, so it is traced each time and known by its trace. For a function
+    in one of our methods that is just the function, and for a method of the user's own it is the whole program.
     """
     leaves, tree = jax.tree.flatten(arguments)
     arrays = (leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves)  # `args` may hold plain numbers.
     types = tuple((leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype, True)) for leaf in arrays)
     key = (function, types, wide_by_default(), *BACKENDS.values())
-    if _all_ours(arguments):
+    if _all_ours(arguments, hooks=False):
         return _cached((key, tree), lambda: Program(function, arguments))
+
+    def by_whole_trace() -> Program:
+        fresh = Program(function, arguments)
+        return _cached((key, fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes)), lambda: fresh)
+
+    def by_hooks() -> Program:
+        calls, traces, last = _programs.get((key, tree), ((), None, None))
+        if fingerprint([call.trace() for call in calls]) != traces:
+            with noting_calls() as calls:
+                last = by_whole_trace()
+            with _cache_lock:
+                _programs[key, tree] = calls, fingerprint([call.trace() for call in calls]), last
+        return last
+
     known = _unchanging.get({})
     if (key, tree) not in known:
-        fresh = Program(function, arguments)
-        known[key, tree] = _cached((key, fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes)), lambda: fresh)
+        known[key, tree] = by_hooks() if _all_ours(arguments, hooks=True) else by_whole_trace()
     return known[key, tree]
 
 
@@ -98,7 +114,7 @@ def _cached(key: Hashable, make: Callable[[], Program]) -> Program:
     with _cache_lock:
         if key not in _programs:
             _programs[key] = make()
-            if len(_programs) > _MOST_PROGRAMS:
+            while len(_programs) > _MOST_PROGRAMS:
                 _programs.popitem(last=False)
         _programs.move_to_end(key)
         return _programs[key]
@@ -121,13 +137,18 @@ def _run(backend: Backend, jaxpr: Any, *leaves: Any) -> list[Any]:
     return run_on(backend, jaxpr, *leaves)
 
 
-def _all_ours(item: Any) -> bool:
-    """Whether `item` holds no code from outside this package."""
+def _all_ours(item: Any, hooks: bool) -> bool:
+    """Whether `item` holds no code from outside this package, or with `hooks` none but what `call_hook` calls."""
     if isinstance(item, tuple | list):
-        return all(map(_all_ours, item))
+        return all(_all_ours(each, hooks) for each in item)
     if not dataclasses.is_dataclass(item):
         return not callable(item)
     if isinstance(item, Objective):  # Its trace is part of its pytree structure.
         return True
-    fields = (getattr(item, field.name) for field in dataclasses.fields(item))
-    return is_ours(type(item)) and all(map(_all_ours, fields))
+    fields = ((field, getattr(item, field.name)) for field in dataclasses.fields(item))
+    return is_ours(type(item)) and all((hooks and _is_hook(*each)) or _all_ours(each[1], hooks) for each in fields)
+
+
+def _is_hook(field: dataclasses.Field, value: Any) -> bool:
+    """A schedule with arguments of its own holds traced values, so it cannot be traced alone."""
+    return bool(field.metadata.get("function")) or (is_coefficient(field) and not jax.tree.leaves(value))

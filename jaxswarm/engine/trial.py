@@ -17,7 +17,7 @@ from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.engine.diagnostics import Samples
 from jaxswarm.engine.job import Job, Stage
-from jaxswarm.engine.ledger import Ledger, Noise, Status, all_live
+from jaxswarm.engine.ledger import Contest, Ledger, Noise, Status, all_live
 from jaxswarm.methods.flight import survey
 from jaxswarm.problems.reach import is_ours
 
@@ -79,7 +79,13 @@ def open_stage(job: Job, stage: Stage, before: Method | None, trial: Trial) -> t
         ledger = Ledger.blank(points[0], job.rules, job.constrained, status)
         ledger = replace(ledger, solution=Solution.blank(points[0], job.followed) if job.followed else None)
         ledger = replace(ledger, noise=None if job.noisy is None else Noise.blank(points.dtype, job.noisy))
+        blank = Contest(ledger.nfev, ledger.nfev, ledger.record.score.value)
+        ledger = replace(ledger, contest=blank if job.contest else None)
     allowed = jnp.clip(job.rules.max_evals - stage.reserve - ledger.nfev, 0, stage.cap)
+    if ledger.contest is not None:
+        contest = ledger.contest.entered(stage.family, ledger.record.score.feasible_value)
+        ledger = replace(ledger, contest=contest)
+        allowed = jnp.where(stage.if_leading & (contest.leader != stage.family), 0, allowed)
     if stage.measures:
         allowed = jnp.minimum(allowed, _FEWEST_MEASURED + ledger.nfev // 11)
     limit = ledger.nfev + jnp.where(ledger.goes_on(stage.finishing, stage.measures), allowed, 0)

@@ -1,6 +1,7 @@
 """Basin hopping, the gradient stage of "auto". It polishes as it goes, so one program serves for both."""
 
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ from jax import Array
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import clamp
 from jaxswarm.core.protocol import Method
-from jaxswarm.core.pytree import option, pytree, size
+from jaxswarm.core.pytree import coefficient, option, pytree, size
 from jaxswarm.core.random import GENERATORS, Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.descent import Descent, advance, descents_at
@@ -17,6 +18,7 @@ from jaxswarm.gradients.polish import Purse
 
 _FIRST_REACH = 0.1  # Of the width.
 _ANYWHERE = 0.08
+_BASIN = 1e-6  # A smaller relative gain is only polish.
 
 
 @pytree
@@ -26,6 +28,7 @@ class State:
     home_scores: Scores
     reach: Array
     age: Array
+    fruitless: Array  # Evaluations since a walker last found a better basin than all others.
     live: Array
     purse: Purse
     box: Box
@@ -37,10 +40,12 @@ class Hopping(Method):
     """Each walker jumps from its best minimum, descends, and stays if it lands lower.
 
     A descent that leads all others goes on to full precision. Where there is no gradient, each jump is a single
-    evaluation, and what is left is a random search around the best point.
+    evaluation, and what is left is a random search around the best point. It is done after `patience` evaluations
+    without a better basin.
     """
 
     walkers: int = size(4)
+    patience: Any = coefficient(1e30, low=0)
     rng: str = option(*GENERATORS)
 
     stays_inside = True
@@ -59,7 +64,7 @@ class Hopping(Method):
         reach, age = jnp.full(self.walkers, _FIRST_REACH, points.dtype), jnp.zeros(self.walkers, jnp.int32)
         descents, purse = descents_at(homes, scores), Purse.of(budget, box.dim)
         descents = replace(descents, finished=rows > 0)
-        return State(descents, homes, scores, reach, age, rows == 0, purse, box, Random.of(key, self.rng))
+        return State(descents, homes, scores, reach, age, jnp.int32(0), rows == 0, purse, box, Random.of(key, self.rng))
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         return state.descents.trial, state.live
@@ -78,6 +83,7 @@ class Hopping(Method):
         homes = jnp.where(better[:, None], descents.point, state.homes)
         starts = jumped(homes, reach, state.box, state.random)
         purse = state.purse.paid(state.live)
+        gains = descents.score.value.min() < best.value - _BASIN * jnp.abs(best.value)
         return replace(
             state,
             descents=jax.vmap(Descent.sent_to)(descents, starts, ended),
@@ -85,10 +91,14 @@ class Hopping(Method):
             home_scores=descents.score.where(better, state.home_scores),
             reach=reach,
             age=jnp.where(ended, 0, age),
+            fruitless=jnp.where(gains, 0, state.fruitless + state.live.sum(dtype=jnp.int32)),
             live=purse.allows(jnp.ones(self.walkers, bool), leading & ~ended),
             purse=purse,
             random=state.random.next(),
         )
+
+    def done(self, state: State) -> Array:
+        return state.fruitless > self.patience
 
 
 def jumped(homes: Array, reach: Array, box: Box, random: Random) -> Array:

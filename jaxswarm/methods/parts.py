@@ -1,20 +1,22 @@
 """The parts of PSO that a variant can replace with a function, and what such a function is shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.hooks import call_hook
 from jaxswarm.core.layout import take_along
+from jaxswarm.core.pytree import pytree
 from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.flight import Swarm
 
 
-@dataclass(frozen=True)
+@pytree
 class Flock:
     """A swarm as a variant's function sees it.
 
@@ -43,7 +45,7 @@ class Flock:
 
 def guides_from(guide: Callable[[Flock], Any], flock: Flock) -> Array:
     """As columns."""
-    points = jnp.asarray(guide(flock), flock.position.dtype)
+    points = jnp.asarray(call_hook(guide, flock), flock.position.dtype)
     if points.shape not in (flock.position.shape, flock.leader.shape):
         raise ValueError(
             f"guide must return one point, shape {flock.leader.shape}, or one for each particle, shape "
@@ -54,7 +56,7 @@ def guides_from(guide: Callable[[Flock], Any], flock: Flock) -> Array:
 
 def best_neighbours(topology: Callable[[Flock], Any], flock: Flock) -> Array:
     """For each particle, the index of the best of those that it listens to. Indices wrap around."""
-    links, count = jnp.asarray(topology(flock)), len(flock.position)
+    links, count = jnp.asarray(call_hook(topology, flock)), len(flock.position)
     if links.ndim != 2 or len(links) != count or links.dtype.kind not in "iu" or not links.size:
         raise ValueError(
             f"topology must return the indices of each particle's neighbours, as whole numbers of shape ({count}, k), "
@@ -66,7 +68,7 @@ def best_neighbours(topology: Callable[[Flock], Any], flock: Flock) -> Array:
 
 def moved_by(name: str, rule: Callable[[Flock], Any], flock: Flock, swarm: Swarm) -> Swarm:
     """Apply a rule that returns positions and velocities. What it leaves outside the box is clipped."""
-    found = rule(flock.holding(swarm))
+    found = call_hook(rule, flock.holding(swarm))
     if not isinstance(found, tuple | list) or [jnp.shape(each) for each in found] != [flock.position.shape] * 2:
         raise ValueError(f"{name} must return (position, velocity), each of shape {flock.position.shape}.")
     position, velocity = (jnp.asarray(each, swarm.position.dtype).T for each in found)

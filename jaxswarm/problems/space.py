@@ -68,6 +68,12 @@ class Space:
     def open(self) -> bool:
         return any(slot.open for slot in self.slots)
 
+    @property
+    def orders(self) -> tuple[tuple[int, int], ...]:
+        """The first coordinate and the length of each permutation."""
+        ends = itertools.accumulate(slot.size for slot in self.slots)
+        return tuple((end - slot.size, slot.size) for slot, end in zip(self.slots, ends, strict=True) if slot.permutes)
+
     def of_trial(self, row: int) -> "Space":
         if self.rows is None:
             return self

@@ -1,0 +1,26 @@
+"""All that the plan of a search may depend on."""
+
+from dataclasses import dataclass
+
+from jaxswarm.core.box import Box
+
+
+@dataclass(frozen=True)
+class Task:
+    """Nothing here tells which function is being minimised.
+
+    Attributes:
+        guesses: How many points x0 holds.
+        gradients: Whether the objective has a gradient that "auto" may use.
+        workers: How many points a host objective scores at once.
+        orders: The first coordinate and the length of each permutation.
+    """
+
+    box: Box
+    max_evals: int
+    guesses: int = 0
+    constrained: bool = False
+    noisy: bool = False
+    gradients: bool = False
+    workers: int = 1
+    orders: tuple[tuple[int, int], ...] = ()

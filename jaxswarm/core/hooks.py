@@ -1,0 +1,41 @@
+"""Calls of the functions that a user has put into one of our methods. A note of them tells when a trace is stale."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import jax
+from jax.tree_util import Partial
+
+
+class Call(NamedTuple):
+    function: Callable[[Any], Any]
+    structure: Any
+    leaves: tuple[jax.ShapeDtypeStruct, ...]
+
+    def trace(self) -> Any:
+        """The function as it is now, with the globals that it reads."""
+        return jax.make_jaxpr(lambda *leaves: self.function(self.structure.unflatten(leaves)))(*self.leaves)
+
+
+_calls: ContextVar[dict[Call, None] | None] = ContextVar("calls", default=None)
+
+
+def call_hook(function: Callable[[Any], Any], argument: Any) -> Any:
+    if (calls := _calls.get()) is not None:
+        leaves, structure = jax.tree.flatten(argument)
+        shapes = (jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in map(jax.typeof, leaves))
+        bare = isinstance(function, Partial) and not function.args and not function.keywords
+        calls[Call(function.func if bare else function, structure, tuple(shapes))] = None  # type: ignore[attr-defined]
+    return function(argument)
+
+
+@contextlib.contextmanager
+def noting_calls() -> Iterator[dict[Call, None]]:
+    calls: dict[Call, None] = {}
+    token = _calls.set(calls)
+    try:
+        yield calls
+    finally:
+        _calls.reset(token)
