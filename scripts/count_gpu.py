@@ -26,8 +26,8 @@ TRIALS, BOX, FLOAT32 = 4096, [(-HALF, HALF)] * DIM, np.dtype("float32")
 def plain_call(method):
     """The program in which `minimize` spends its time, and its arguments."""
     with precision(FLOAT32):
-        request = Request(rastrigin, BOX, False, FLOAT32, [], method, trials=TRIALS, tile=TRIALS)
-        driver = CompiledDriver(set_up(request).search)
+        request = Request.of(rastrigin, BOX, method=method, trials=TRIALS, tile=TRIALS)
+        driver = CompiledDriver(set_up(request, FLOAT32).search)
         driver.trace()
     chunk = driver.programs[0][0].jaxpr
     return functools.partial(run_on, GPU, chunk), *(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in chunk.in_avals)

@@ -12,7 +12,7 @@ from jaxswarm.api.result import Result
 from jaxswarm.core.pytree import is_traced
 from jaxswarm.engine.job import Search
 from jaxswarm.engine.ledger import Noise, Status
-from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.engine.trial import Trial, ledger_of
 from jaxswarm.gradients.conclusion import concluded
 from jaxswarm.problems.space import Space
 
@@ -35,7 +35,7 @@ def result_of(
     `shapes` are those of the constraints' values: a list, or one for a constraint that was given alone.
     """
     table = table if is_traced(table) else concluded(table, (space.rows or space).box)
-    ledger, rules = booked(table), search.job.rules
+    ledger, rules = ledger_of(table), search.job.rules
     xp = jnp if is_traced(table) else np
     score = ledger.record.score
     violation = xp.where(

@@ -23,7 +23,7 @@ from jaxswarm.methods.shade.lshade import LSHADE
 from jaxswarm.methods.shade.lsrtde import LSRTDE
 
 REVISION = 2  # As for a method.
-T = dict(med=5, sp=0.04, sc=0.12, mp=0.0, mc=0.12, srt=0.48, pop=250, sh=9, always=0, hp=400, hc=0.35, end=0.03)
+T: Any = dict(med=5, sp=0.04, sc=0.12, mp=0.0, mc=0.12, srt=0.48, pop=250, sh=9, always=0, hp=400, hc=0.35, end=0.03)
 
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
 _FEWEST_GENERATIONS = 15
@@ -42,10 +42,11 @@ class Family(enum.IntEnum):
 
 
 def auto_stages(task: Task) -> list[Stage]:
+    box, budget, usual = task.box, task.max_evals, default_population(task.box.dim)
+    # The history's counts begin with this first batch, so it must not depend on the workers.
+    stages = [Stage(Scatter(usual * (8 if task.noisy and budget >= _GENERATIONS * usual else 2)))]
     if task.noisy:
-        return _under_noise(task)
-    box, budget = task.box, task.max_evals
-    stages = [Stage(Scatter(_for_workers(2 * default_population(box.dim), task)))]
+        return stages + _under_noise(task)
     if task.orders:
         return stages + _with_orders(task)
     if task.constrained or box.discrete is not None:
@@ -113,7 +114,12 @@ def _in_narrow_regions(task: Task) -> list[Stage]:
     budget = task.max_evals
     members = _for_workers(50 if budget >= 10_000 else 20 if budget >= 1000 else 8, task)
     evolution = Stage(DE(particles=members), cap=budget // (2 if task.constrained else 4))
-    return [*_first_run(task), evolution, _finish(task, 1e-3), *_contest(replace(task, gradients=False, max_evals=budget // 2))]
+    return [
+        *_first_run(task),
+        evolution,
+        _finish(task, 1e-3),
+        *_contest(replace(task, gradients=False, max_evals=budget // 2)),
+    ]
 
 
 def _with_orders(task: Task) -> list[Stage]:
@@ -123,7 +129,12 @@ def _with_orders(task: Task) -> list[Stage]:
         return [Stage(annealing, cap=budget // 4), Stage(annealing, cap=budget // 4), Stage(annealing)]
     first, *rest = _in_narrow_regions(replace(task, max_evals=budget // 2))[: 2 if task.constrained else 1]
     turn = [Stage(annealing, cap=budget // 8), replace(_finish(task, 0.02), cap=budget // 12)]
-    return [replace(first, cap=budget // 8, reserve=0), *rest, *turn * 3, _runs(_small(task), _ENDLESS, 0.001, 0.1, 0.8, True)]
+    return [
+        replace(first, cap=budget // 8, reserve=0),
+        *rest,
+        *turn * 3,
+        _runs(_small(task), _ENDLESS, 0.001, 0.1, 0.8, True),
+    ]
 
 
 def _under_noise(task: Task) -> list[Stage]:

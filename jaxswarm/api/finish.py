@@ -9,8 +9,8 @@ from jaxswarm.api.auto import with_local_steps
 from jaxswarm.api.plan import least_budget
 from jaxswarm.api.result import Result
 from jaxswarm.api.task import Task
+from jaxswarm.core.checks import suggest
 from jaxswarm.core.protocol import Method
-from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
 from jaxswarm.engine.ledger import Ledger
 from jaxswarm.gradients.hopping import Hopping
@@ -33,13 +33,13 @@ _NO_FINITE_GRADIENT = "every gradient of the objective held a NaN"
 class NoGradientError(ValueError):
     """Gradients were asked for by name, but the objective has none. `result` is that of a search that has run."""
 
-    def __init__(self, asker: str, reason: str, result: Result | None = None) -> None:
+    def __init__(self, needed_by: str, reason: str, result: Result | None = None) -> None:
         kept = "" if result is None else " The search itself has finished: see this exception's .result."
-        super().__init__(f"{asker} needs a gradient, but {reason}.{kept}")
-        self.asker, self.reason, self.result = asker, reason, result
+        super().__init__(f"{needed_by} needs a gradient, but {reason}.{kept}")
+        self.needed_by, self.reason, self.result = needed_by, reason, result
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.asker, self.reason, self.result)
+        return type(self), (self.needed_by, self.reason, self.result)
 
 
 def resolve_polish(polish: Any) -> Method | str | None:
@@ -59,11 +59,11 @@ def resolve_polish(polish: Any) -> Method | str | None:
 
 
 def with_gradient(
-    source: Source | HostObjective, objective: Objective | None, asker: str | None, unasked: bool
+    source: Source | HostObjective, objective: Objective | None, needed_by: str | None, unasked: bool
 ) -> tuple[Objective | None, tuple[str, ...]]:
-    """Add the gradient that `asker` needs. "auto" takes one `unasked` where it is of use, and else leaves a note."""
-    if asker is not None:
-        return _differentiated(source, objective, asker), ()
+    """Add the gradient if it is `needed_by` a method. "auto" takes one `unasked` if it can, or leaves a note."""
+    if needed_by is not None:
+        return _differentiated(source, objective, needed_by), ()
     if not unasked or all(slot.whole for slot in source.space.slots):
         return objective, ()
     if source.noisy:
@@ -120,24 +120,24 @@ def with_recheck(stages: list[Stage], task: Task) -> list[Stage]:
     return _followed_by(stages, Stage(Recheck(), cap=1, finishing=True, measures=True), 1 / task.max_evals, task)
 
 
-def with_gradients_checked(result: Result, ledger: Ledger, asker: str | None) -> Result:
+def with_gradients_checked(result: Result, ledger: Ledger, needed_by: str | None) -> Result:
     """Whether gradients are finite shows only as they are used."""
     tried = (ledger.njev > 0) & np.isfinite(ledger.record.score.value)
     if not np.any(tried) or np.any(ledger.n_gradients):
         return result
-    if asker is not None:
-        raise NoGradientError(asker, _NO_FINITE_GRADIENT, result)
+    if needed_by is not None:
+        raise NoGradientError(needed_by, _NO_FINITE_GRADIENT, result)
     return replace(result, _notes=(*result._notes, _skipped(_NO_FINITE_GRADIENT)))
 
 
-def _differentiated(source: Source | HostObjective, objective: Objective | None, asker: str) -> Objective:
+def _differentiated(source: Source | HostObjective, objective: Objective | None, needed_by: str) -> Objective:
     if objective is None or not isinstance(source, Source):
-        raise NoGradientError(asker, "the objective runs on the host, which gives none")
+        raise NoGradientError(needed_by, "the objective runs on the host, which gives none")
     try:
         return source.with_gradient(objective)
     except Exception as error:  # The plain trace worked, and JAX's refusals to differentiate have no common type.
         cause = " ".join(str(error).split()).split(". ")[0].rstrip(".")[:200]
-        raise NoGradientError(asker, f"JAX cannot differentiate the objective ({cause})") from error
+        raise NoGradientError(needed_by, f"JAX cannot differentiate the objective ({cause})") from error
 
 
 def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:

@@ -1,18 +1,18 @@
 """Ask and tell, for loops that the user runs."""
 
 import os
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from jaxswarm.api.recognition import is_revised, manifest_of, require_same, require_same_objective
 from jaxswarm.api.result import Result
 from jaxswarm.api.resume import result_so_far, run_of
-from jaxswarm.api.settings import dtype_of
 from jaxswarm.api.setup import Request, Setup, set_up
+from jaxswarm.core.options import OptimizerOptions, documents, filled
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.host import HostDriver
 from jaxswarm.engine.ledger import Status
@@ -27,36 +27,22 @@ class Optimizer:
     Constraints are called with NumPy values, one point at a time.
     """
 
-    def __init__(
-        self,
-        space: Any,
-        method: Any = "auto",
-        *,
-        max_evals: int | None = None,
-        seed: Any = 0,
-        x0: Any = None,
-        constraints: Any = (),
-        args: Any = (),
-        noisy: bool = False,
-        target: float | None = None,
-        patience: int | None = None,
-        dtype: Any = None,
-        history: int = 128,
-        diagnostics: bool | Sequence[str] = False,
-    ) -> None:
-        self._dtype = dtype_of(dtype)
-        request = Request(
-            *(_told, space, True, self._dtype, as_constraints(constraints), method, max_evals),
-            **{"seed": seed, "x0": x0, "args": args, "noisy": noisy, "target": target, "patience": patience},
-            history=history,
-            diagnostics=diagnostics,
-            polish="auto" if as_constraints(constraints) else None,
-            listed=isinstance(constraints, list | tuple),
-        )
+    @documents(OptimizerOptions)
+    def __init__(self, space: Any, method: Any = "auto", **options: Unpack[OptimizerOptions]) -> None:
+        """Begin a search.
+
+        Args:
+            space: As for `minimize`.
+            method: Likewise.
+        """
+        given = filled(OptimizerOptions, options)
+        polish = "auto" if as_constraints(given["constraints"]) else None
+        request = replace(Request.of(_told, space, method=method, polish=polish, **given), on_host=True)
+        self._dtype = np.dtype(given["dtype"] or np.float64)
         if any(constraint.kept.any() for constraint in request.constraints):
             raise ValueError("An Optimizer cannot honour keep_feasible. Leave it out, or use js.minimize.")
         with precision(self._dtype):
-            self._setup = set_up(request)
+            self._setup = set_up(request, self._dtype)
             self._run = run_of(self._setup)
             assert isinstance(self._run.driver, HostDriver)
             self._driver = self._run.driver

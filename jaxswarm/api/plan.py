@@ -5,8 +5,8 @@ from typing import Any
 
 from jaxswarm.api.auto import auto_stages
 from jaxswarm.api.task import Task
+from jaxswarm.core.checks import suggest
 from jaxswarm.core.protocol import Method, as_method
-from jaxswarm.core.pytree import suggest
 from jaxswarm.engine.job import Stage
 from jaxswarm.gradients.hybrid import Hybrid
 from jaxswarm.methods.aio.method import AIO
@@ -64,7 +64,9 @@ def search_stages(method: Any, task: Task, rng: str | None, diagnostics: Any) ->
         stages = auto_stages(task)
     else:
         stages = [Stage(method, watched=watched)]
-    return [replace(stage, method=as_method(with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]
+    stages = [replace(stage, method=as_method(with_rng(stage.method, rng)).prepared(task.box.dim)) for stage in stages]
+    _require_budget(stages, task)
+    return stages
 
 
 def first_batch(stage: Stage, guesses: int) -> int:
@@ -76,7 +78,7 @@ def least_budget(stage: Stage, guesses: int) -> int:
     return first_batch(stage, guesses) + stage.method.turns * stage.method.batch
 
 
-def require_budget(stages: list[Stage], task: Task) -> None:
+def _require_budget(stages: list[Stage], task: Task) -> None:
     method, first = stages[0].method, first_batch(stages[0], task.guesses)
     least = least_budget(stages[0], task.guesses)
     if task.max_evals < least:

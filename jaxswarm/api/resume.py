@@ -12,7 +12,7 @@ from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.host import HostDriver
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.run import Run
-from jaxswarm.engine.trial import booked
+from jaxswarm.engine.trial import ledger_of
 from jaxswarm.problems.external import HostObjective
 
 _RENEWED = "The method has changed since the checkpoint was saved, so the search went on from the best points."
@@ -43,7 +43,7 @@ def checkpointed_run(setup: Setup, place: str | os.PathLike[str], any_tile: bool
         raise saved.refusal(f"was made with other settings: its tile is {saved.layout.tile}")
     run = run_of(replace(setup, search=replace(setup.search, layout=saved.layout)))
     run.resume(saved, manifest, is_revised(saved, setup))
-    record = booked(run.so_far()[0]).record
+    record = ledger_of(run.so_far()[0]).record
     violation = None if record.score.violation is None else record.score.violation[0]
     require_same_objective(saved, setup, scored(record.point[0], record.score.value[0], violation))
     return run

@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxswarm.api.minimize import minimize
 from jaxswarm.api.result import Result
+from jaxswarm.core.options import Options, declared
 from jaxswarm.problems.external import External, external
 
-_OURS = inspect.signature(minimize).parameters.keys() - {"fun", "space"}
+_OURS = declared(Options).keys()
 _RENAMED = {"maxfev": "max_evals", "maxfun": "max_evals"}
 _WITHOUT_EFFECT = {"jac", "hess", "hessp", "tol", "disp"}
 _STOPPED = {"success": False, "status": 99, "message": "`callback` raised `StopIteration`."}  # As SciPy has it.

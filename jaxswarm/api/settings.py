@@ -1,29 +1,21 @@
-"""Checks of the plain arguments of a search, each of which names what is wrong."""
+"""Options in the forms that the engine takes, with the checks that depend on the problem."""
 
-import numbers
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxswarm.core.pytree import is_traced, whole_number
+from jaxswarm.core.checks import whole_number
+from jaxswarm.core.options import MAX_EVALS, Options
+from jaxswarm.core.pytree import is_traced
 from jaxswarm.core.random import Random
-from jaxswarm.engine.ledger import MAX_EVALS, Rules, sample_counts
+from jaxswarm.engine.ledger import Rules, sample_counts
 from jaxswarm.problems.fingerprint import is_key
 
 EVALS_PER_DIMENSION = 10_000
 MAX_TRIALS = 2**31 - 2
 MAX_HISTORY = 100_000
-
-
-def dtype_of(given: Any) -> np.dtype:
-    if given is None:
-        return np.dtype(np.float64)
-    for dtype in (np.dtype(np.float32), np.dtype(np.float64)):
-        if dtype == given:
-            return dtype
-    raise ValueError(f'dtype must be "float32" or "float64", but it is {given!r}.')
 
 
 def seed_of(seed: Any) -> Random:
@@ -48,16 +40,13 @@ def budget_of(max_evals: Any, dim: int) -> int:
     return whole_number("max_evals", max_evals, 1, MAX_EVALS)
 
 
-def rules_of(
-    max_evals: int, first: int, dtype: np.dtype, target: Any, patience: Any, history: Any, marks: Any
-) -> Rules:
-    """`first` is the size of the first batch, and `marks` are the milestones."""
-    if patience is not None and not is_traced(patience):
-        patience = np.int32(whole_number("patience", patience, 1, MAX_EVALS))
+def rules_of(options: Options, max_evals: int, first: int, dtype: np.dtype) -> Rules:
+    """`first` is the size of the first batch."""
+    target, patience, history, marks = options["target"], options["patience"], options["history"], options["milestones"]
     return Rules(
         max_evals=np.int32(max_evals),
         target=None if target is None else _thresholds("target", target, 0, dtype),
-        patience=patience,
+        patience=np.int32(patience) if isinstance(patience, int) else patience,
         grid=_grid(history, min(first, max_evals), max_evals),
         milestones=_thresholds("milestones", marks, 1, dtype) if np.size(marks) else None,
     )
@@ -82,18 +71,6 @@ def _thresholds(name: str, given: Any, axes: int, dtype: np.dtype) -> Any:
     info = np.finfo(dtype)
     rounded = np.clip(exact, float(info.min), float(info.max)).astype(dtype)
     return np.where((rounded > exact) & (rounded > info.min), np.nextafter(rounded, dtype.type(0 - info.max)), rounded)
-
-
-def keys_of(noisy: Any) -> str | None:
-    if isinstance(noisy, str) and noisy not in ("shared", "independent"):
-        raise ValueError(f'noisy must be True, False, "shared" or "independent", but it is {noisy!r}.')
-    return noisy if isinstance(noisy, str) else None
-
-
-def seconds_of(max_seconds: Any) -> float | None:
-    if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and float(max_seconds) > 0):
-        raise ValueError(f"max_seconds must be a positive number, but it is {max_seconds!r}.")
-    return None if max_seconds is None else float(max_seconds)
 
 
 def as_arguments(given: Any) -> tuple:

@@ -17,61 +17,50 @@ from jaxswarm.api.finish import (
     with_sqp_stages,
 )
 from jaxswarm.api.local import prepared_sqp
-from jaxswarm.api.plan import first_batch, require_budget, resolve_method, search_stages, with_rng
-from jaxswarm.api.settings import as_arguments, budget_of, keys_of, rules_of, seed_of, trials_of
+from jaxswarm.api.plan import first_batch, resolve_method, search_stages, with_rng
+from jaxswarm.api.settings import as_arguments, budget_of, rules_of, seed_of, trials_of
 from jaxswarm.api.task import Task
+from jaxswarm.core.options import Options, filled
 from jaxswarm.core.protocol import Method
-from jaxswarm.core.pytree import whole_number
 from jaxswarm.engine.devices import Needs, choose_block, choose_layout, joins_lanes, require_memory
 from jaxswarm.engine.job import Job, Layout, Search, Stage, chain
+from jaxswarm.engine.programs import precision
 from jaxswarm.gradients.sqp import SQP
 from jaxswarm.problems.benchmarks import is_benchmark
-from jaxswarm.problems.constraints import Constraint
-from jaxswarm.problems.external import HostObjective
+from jaxswarm.problems.constraints import Constraint, as_constraints
+from jaxswarm.problems.external import HostObjective, runs_on_host
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.source import Source
 from jaxswarm.problems.space import Space
 
-MAX_TILE = 2**20
-
 
 @dataclass(frozen=True)
 class Request:
-    """The arguments as they were given. See `minimize`."""
+    """A call with all of its options. `on_host` says that Python scores the points."""
 
     fun: Callable[..., Any]
     space: Any
-    on_host: bool
-    dtype: np.dtype
+    options: Options
     constraints: list[Constraint]
-    method: Any = "auto"
-    max_evals: Any = None
-    trials: Any = None
-    seed: Any = 0
-    args: Any = ()
-    trial_args: Any = ()
-    x0: Any = None
-    noisy: bool | str = False
-    target: Any = None
-    patience: Any = None
-    tile: Any = None
-    rng: str | None = None
-    history: Any = 128
-    milestones: Any = ()
-    diagnostics: Any = False
-    abreast: bool = False  # Whether all trials must be under way at once.
-    polish: Any = None
-    listed: bool = True  # Whether the constraints came as a list, and not as one.
-    trial_space: Any = None
-    trial_x0: Any = None
-    measured: bool = True  # Whether a noisy result is measured at the end.
+    on_host: bool
+
+    @staticmethod
+    def of(fun: Callable[..., Any], space: Any, **given: Any) -> "Request":
+        options = filled(Options, given)
+        constraints = as_constraints(options["constraints"])
+        return Request(fun, space, options, constraints, runs_on_host(fun, constraints))
+
+    @property
+    def watched(self) -> bool:
+        """Whether a callback or the clock needs all trials to be under way at once."""
+        return self.options["callback"] is not None or self.options["max_seconds"] is not None
 
 
 @dataclass(frozen=True)
 class Setup:
     """`lone` is true for a call without trials, whose result has no leading axis.
 
-    `asker` names what asked for gradients by name, if anything did. The fields after it are what a checkpoint
+    `needed_by` names what asked for gradients by name, if anything did. The fields after it are what a checkpoint
     records: the method or "auto", a polish that was named, and `rng` and `diagnostics`.
     """
 
@@ -80,7 +69,7 @@ class Setup:
     source: Source | HostObjective
     lone: bool
     notes: tuple[str, ...] = ()
-    asker: str | None = None
+    needed_by: str | None = None
     method: Any = "auto"
     polish: Method | None = None
     rng: str | None = None
@@ -98,69 +87,93 @@ class Setup:
         return self.source.shapes if self.listed or not self.source.shapes else self.source.shapes[0]
 
 
-def set_up(request: Request) -> Setup:
-    """Check everything, and trace the objective. Call this in the scope of `engine.programs.precision`."""
-    space = Space(request.space, request.dtype, request.x0, request.trial_space, request.trial_x0)
-    method, guesses = resolve_method(request.method), space.start
-    indices, trial_args = trials_of(request.trials, as_arguments(request.trial_args), space.trials)
-    kind = HostObjective if request.on_host else Source
-    source = kind(request.fun, space, as_arguments(request.args), trial_args, request.constraints, bool(request.noisy))
-    objective = source.objective() if isinstance(source, Source) else None
+def set_up(request: Request, dtype: Any) -> Setup:
+    """Check everything, trace the objective and plan the search, at this precision."""
+    with precision(dtype := np.dtype(dtype)):
+        return _set_up(request, request.options, dtype)
 
-    max_evals, given = budget_of(request.max_evals, space.dim), 0 if guesses is None else len(guesses)
-    polish = resolve_polish(request.polish)
-    named = polish if isinstance(polish, Method) else None
-    asker, unasked = _asker(method, named), isinstance(method, str) and polish is not None
-    objective, notes = with_gradient(source, objective, asker, unasked)
-    objective, sqp = prepared_sqp(source, objective, guesses, named, unasked, request.rng)
-    gradients = isinstance(method, str) and objective is not None and objective.with_gradient is not None
-    workers = source.workers if isinstance(source, HostObjective) else 1
-    task = Task(space.box, max_evals, given, bool(request.constraints), source.noisy, gradients and not source.noisy, workers, space.orders)
-    stages = search_stages(method, task, request.rng, request.diagnostics)
-    require_budget(stages, task)
+
+def _set_up(request: Request, options: Options, dtype: np.dtype) -> Setup:
+    space = Space(request.space, dtype, options["x0"], options["trial_space"], options["trial_x0"])
+    method, polish, rng = resolve_method(options["method"]), resolve_polish(options["polish"]), options["rng"]
+    indices, trial_args = trials_of(options["trials"], as_arguments(options["trial_args"]), space.trials)
+    kind, noisy = HostObjective if request.on_host else Source, bool(options["noisy"])
+    source = kind(request.fun, space, as_arguments(options["args"]), trial_args, request.constraints, noisy)
+
+    named_polish = polish if isinstance(polish, Method) else None
+    needed_by, unasked = _needed_by(method, named_polish), isinstance(method, str) and polish is not None
+    objective = source.objective() if isinstance(source, Source) else None
+    objective, notes = with_gradient(source, objective, needed_by, unasked)
+    objective, sqp = prepared_sqp(source, objective, space.start, named_polish, unasked, rng)
+
+    task = Task(
+        box=space.box,
+        max_evals=budget_of(options["max_evals"], space.dim),
+        guesses=0 if space.start is None else len(space.start),
+        constrained=bool(request.constraints),
+        noisy=noisy,
+        gradients=unasked and not noisy and objective is not None and objective.with_gradient is not None,
+        workers=source.workers if isinstance(source, HostObjective) else 1,
+        orders=space.orders,
+    )
+    stages = search_stages(method, task, rng, options["diagnostics"])
     if sqp is None:
-        stages = with_gradient_stages(stages, task, named, request.patience is not None, request.rng)
+        stages = with_gradient_stages(stages, task, named_polish, options["patience"] is not None, rng)
     else:
-        stages, notes = with_sqp_stages(stages, task, sqp, unasked and task.constrained and not task.noisy, named), ()
-    keys, noisy = keys_of(request.noisy), task.noisy or (False if request.on_host else None)
-    if task.noisy and request.measured:  # A benchmark's noise is there to be faced, and a shared key would cancel it.
+        stages, notes = with_sqp_stages(stages, task, sqp, unasked and task.constrained and not noisy, named_polish), ()
+    keys = options["noisy"] if isinstance(options["noisy"], str) else None
+    if noisy and options["diff"] != "unrolled":  # A shared key would cancel the noise that a benchmark is about.
         stages = with_measurement(stages, task, keys or ("independent" if is_benchmark(request.fun) else None))
     elif request.on_host:
         stages = with_recheck(stages, task)
 
-    stops = (request.target, request.patience, request.history, request.milestones)
-    rules = rules_of(max_evals, first_batch(stages[0], given), request.dtype, *stops)
-    if stages[0].watched and rules.grid is None:
+    job = Job(
+        objective=objective,
+        box=space.box,
+        rules=rules_of(options, task.max_evals, first_batch(stages[0], task.guesses), dtype),
+        seed=seed_of(options["seed"]),
+        guesses=space.start,
+        constrained=task.constrained,
+        followed=None if sqp is None else sqp.constraints,
+        noisy=noisy or (False if request.on_host else None),
+        contest=any(stage.if_leading for stage in stages),
+        own=None if space.rows is None else jax.tree.structure(space.rows),
+    )
+    if stages[0].watched and job.rules.grid is None:
         raise ValueError("Diagnostics are sampled like the history, so they need history= to be at least 1.")
-    job = Job(objective, space.box, rules, seed_of(request.seed), guesses, task.constrained, noisy=noisy)
-    job = job if space.rows is None else replace(job, own=jax.tree.structure(space.rows))
-    job = job if sqp is None else replace(job, followed=sqp.constraints)
-    job = replace(job, contest=any(stage.if_leading for stage in stages))
-    count = 1 if indices is None else len(indices)
-    stages = list(chain(stages, request.dtype))
     data = jax.tree.leaves((None if request.on_host else trial_args, space.rows))
-    needs = Needs.of(job, stages, data)
-    layout = _layout(request, stages, needs, None if indices is None else count)
-    job = replace(job, block=choose_block(needs, stages, layout.tile, request.abreast))
-    require_memory(job, needs, count, layout, request.abreast)
-    numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
-    search = Search(job, tuple(stages), numbers.astype(np.int32), data, layout)
-    if objective is not None and joins_lanes(search):
-        search = replace(search, job=replace(job, objective=replace(objective, joined=True)))
-    recorded = method if isinstance(method, str) else with_rng(method, request.rng)
-    records = (recorded, named, request.rng, stages[0].watched)
-    return Setup(search, space, source, indices is None, notes, asker, *records, request.listed, keys)
+    return Setup(
+        search=_laid_out(request, job, chain(stages, dtype), indices, data),
+        space=space,
+        source=source,
+        lone=indices is None,
+        notes=notes,
+        needed_by=needed_by,
+        method=method if isinstance(method, str) else with_rng(method, rng),
+        polish=named_polish,
+        rng=rng,
+        diagnostics=stages[0].watched,
+        listed=isinstance(options["constraints"], list | tuple),
+        keys=keys,
+    )
 
 
-def _asker(method: Any, polish: Method | None) -> str | None:
+def _needed_by(method: Any, polish: Method | None) -> str | None:
     if getattr(method, "uses_gradient", False):
         return type(method).__name__
     return None if polish is None or isinstance(polish, SQP) else "polish"
 
 
-def _layout(request: Request, stages: list[Stage], needs: Needs, trials: int | None) -> Layout:
-    """A lone trial pays for no padding."""
-    if request.on_host or (trials is None and request.tile is None):
-        return Layout()
-    tile = None if request.tile is None else whole_number("tile", request.tile, 1, MAX_TILE)
-    return choose_layout(needs, trials or 1, tile, request.abreast or any(stage.hands_on for stage in stages))
+def _laid_out(request: Request, job: Job, stages: tuple[Stage, ...], indices: Any, data: list[Any]) -> Search:
+    """Choose tiles and blocks for the device. A lone trial pays for no padding."""
+    count, tile, needs = 1 if indices is None else len(indices), request.options["tile"], Needs.of(job, stages, data)
+    layout = Layout()
+    if not request.on_host and (indices is not None or tile is not None):
+        layout = choose_layout(needs, count, tile, request.watched or any(stage.hands_on for stage in stages))
+    require_memory(job, needs, count, layout, request.watched)
+    job = replace(job, block=choose_block(needs, stages, layout.tile, request.watched))
+    numbers = np.arange(count, dtype=np.int32) if indices is None or isinstance(indices, range) else indices
+    search = Search(job, stages, numbers.astype(np.int32), data, layout)
+    if job.objective is not None and joins_lanes(search):
+        return replace(search, job=replace(job, objective=replace(job.objective, joined=True)))
+    return search

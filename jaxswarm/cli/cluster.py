@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxswarm.core.pytree import whole_number
+from jaxswarm.core.checks import whole_number
 
 _TOKEN = ".unreported"
 _SCHEDULERS = (  # The variables for a task's number, the count of tasks, and its number on its own machine.

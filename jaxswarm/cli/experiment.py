@@ -12,7 +12,8 @@ from jaxswarm.api.plan import METHODS
 from jaxswarm.cli import own_code
 from jaxswarm.cli.configuration import OWN_ONLY
 from jaxswarm.cli.schema import Configuration, Settings, Variant, method_schema
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
+from jaxswarm.core.options import StudyOptions, declared
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.external import External, external
 from jaxswarm.problems.problem import Problem
@@ -21,11 +22,9 @@ from jaxswarm.studies.running.outside import ADAPTERS
 
 Load = Callable[[Path], ModuleType]
 
-_PASSED_ON = {"trials", "max_evals", "seed", "dtype", "out", "tile", "target", "floor", "noisy", "patience", "rng"}
-
 
 def options(settings: Settings) -> dict[str, Any]:
-    return settings.model_dump(include=_PASSED_ON) | {"polish": None if settings.polish == "none" else settings.polish}
+    return settings.model_dump(include=set(declared(StudyOptions)))
 
 
 def methods(configuration: Configuration) -> dict[str, Any]:
@@ -58,7 +57,7 @@ def own_methods(settings: Settings, named: dict[str, Any], load: Load) -> dict[s
 def _from_file(given: str, settings: Settings, load: Load) -> tuple[str, Any]:
     """The name and the object that `file.py:name` stands for."""
     file, name = own_code.split(given)
-    with jax.enable_x64(settings.dtype == "float64"):  # Or the file's constants would be rounded to float32.
+    with jax.enable_x64(settings.dtype != "float32"):  # Or the file's constants would be rounded to float32.
         names = own_code.public_names(load(file))
     if name not in names:
         raise ValueError(f"{file} defines no {name!r}. {suggest(name, names) if names else ''}")

@@ -9,6 +9,7 @@ import typer
 from jaxswarm import __version__
 from jaxswarm.cli.failures import reported
 from jaxswarm.cli.streams import reserved_stdout
+from jaxswarm.core.options import StudyOptions, declared
 
 app = typer.Typer(
     add_completion=False,
@@ -29,6 +30,11 @@ class Format(StrEnum):
 
 def _flag(name: str, placeholder: str | None, description: str) -> Any:
     return typer.Option(name, metavar=placeholder, help=description, show_default=False)
+
+
+def _option(name: str, placeholder: str) -> Any:
+    """The flag for one of the options of `compare`."""
+    return _flag("--" + name.replace("_", "-"), placeholder, declared(StudyOptions)[name].help)
 
 
 # Settings arrive as text, so that the schema judges a flag exactly as it judges a file.
@@ -92,15 +98,13 @@ def run(
     optimum: Annotated[Text, _flag("--optimum", "V", "The lowest value of your own function, if known.")] = None,
     external: Annotated[bool, _flag("--external", None, "Call your own function with NumPy, untraced.")] = False,
     particles: Annotated[Text, _flag("--particles", "N", "Size of each population (50).")] = None,
-    trials: Annotated[Text, _flag("--trials", "T", "Independent runs of each method on each function (30).")] = None,
-    max_evals: Annotated[Text, _flag("--max-evals", "E", "Evaluations in a trial (10,000 per dimension).")] = None,
-    target: Annotated[Text, _flag("--target", "ERROR", "Stop a trial once its error is this small.")] = None,
-    seed: Annotated[Text, _flag("--seed", "S", "The same seed gives the same trials (0).")] = None,
-    dtype: Annotated[Text, _flag("--dtype", "TYPE", "float64 (the default) or float32.")] = None,
-    out: Annotated[
-        Text, _flag("--out", "DIR", "Keep the study and its report here. Run again to resume or grow it.")
-    ] = None,
-    redo: Annotated[Texts, _flag("--redo", "NAME", "Replace the stored trials of this method or function.")] = None,
+    trials: Annotated[Text, _option("trials", "T")] = None,
+    max_evals: Annotated[Text, _option("max_evals", "E")] = None,
+    target: Annotated[Text, _option("target", "ERROR")] = None,
+    seed: Annotated[Text, _option("seed", "S")] = None,
+    dtype: Annotated[Text, _option("dtype", "TYPE")] = None,
+    out: Annotated[Text, _option("out", "DIR")] = None,
+    redo: Annotated[Texts, _option("redo", "NAME")] = None,
     table: TableName = None,
     baseline: Baseline = None,
     correction: Correction = None,

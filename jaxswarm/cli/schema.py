@@ -18,8 +18,9 @@ from pydantic import (
 )
 
 from jaxswarm.api.plan import METHODS
-from jaxswarm.core.pytree import checked, suggest
-from jaxswarm.core.random import GENERATORS
+from jaxswarm.core.checks import InvalidValueError, suggest, whole_number
+from jaxswarm.core.options import StudyOptions, declared
+from jaxswarm.core.pytree import checked
 from jaxswarm.problems.benchmarks import CLASSIC, MAX_DIM, MAX_INSTANCE, SUITES, USUAL_DIM, suite_name
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -41,9 +42,13 @@ def _number(value: Any) -> Any:
 def _whole(value: Any) -> int:
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}\.000", value.strip()):
         raise ValueError("should be a whole number with no point, which could be marking thousands")
-    if (number := _number(value)) % 1:  # NaN for an infinity, and so true.
-        raise ValueError("should be a whole number")
-    return int(number)
+    return whole_number("", _number(value), 0)
+
+
+def _option(name: str, given: Any) -> Any:
+    """Read text as the number or the word that it spells, and have the library check it."""
+    value = _word(given) if name in _WORDS else _whole(given) if name in _COUNTS else _number(given)
+    return declared(StudyOptions)[name].check(name, None if value == "none" else value)
 
 
 def _word(value: Any) -> Any:
@@ -75,16 +80,22 @@ def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 Number = Annotated[float, BeforeValidator(_number)]
-Count = Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(_whole)]
-Dim = Annotated[int, Field(ge=1, le=MAX_DIM), BeforeValidator(_whole)]
-Instance = Annotated[int, Field(ge=0, le=MAX_INSTANCE), BeforeValidator(_whole)]
+Count = Annotated[int, BeforeValidator(lambda value: whole_number("", _whole(value), 1, MAX_COUNT))]
+Dim = Annotated[int, BeforeValidator(lambda value: whole_number("", _whole(value), 1, MAX_DIM))]
+Instance = Annotated[int, BeforeValidator(lambda value: whole_number("", _whole(value), 0, MAX_INSTANCE))]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)]
 Item = TypeVar("Item")
 Several = Annotated[list[Item], Field(min_length=1), BeforeValidator(_several)]
-Word = Annotated[Item, BeforeValidator(_word)]
 
 
-class Settings(BaseModel):
+_COUNTS, _WORDS = ("trials", "max_evals", "patience", "seed", "tile"), ("polish", "dtype", "rng")
+_OF_A_STUDY: dict[str, Any] = {
+    name: (Annotated[Any, AfterValidator(partial(_option, name))], declared(StudyOptions)[name].default)
+    for name in (*_COUNTS, *_WORDS, "target", "floor")
+}
+
+
+class Settings(create_model("Study", **_OF_A_STUDY), BaseModel):  # type: ignore[misc]
     """Everything about a run but the settings of single methods. The defaults are the sources' experiment."""
 
     model_config = _RULES
@@ -100,16 +111,6 @@ class Settings(BaseModel):
     external: bool = False
     vectorized: bool = False
     noisy: bool = False
-    trials: Count | None = None
-    max_evals: Count | None = None
-    target: Number | None = None
-    patience: Count | None = None
-    floor: Annotated[float, Field(ge=0), BeforeValidator(_number)] = 1e-8
-    polish: Word[Literal["auto", "lbfgs", "sqp", "none"]] = "auto"
-    seed: Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_whole)] = 0
-    dtype: Word[Literal["float64", "float32"]] = "float64"
-    rng: Word[Literal[*GENERATORS]] | None = None  # type: ignore[valid-type]
-    tile: Count | None = None
     out: Name | None = None
 
     def given(self) -> dict[str, Any]:
@@ -154,9 +155,10 @@ def _setting(method: str, field: dataclasses.Field, given: Any) -> Any:
     value = _whole(given) if "low" in field.metadata else _numbers(given) if "range" in field.metadata else given
     try:
         checked(METHODS[method](**{field.name: value}))
-    except (ValueError, OverflowError) as error:
-        rule = re.search(r"must be .*(?=, but it is)", str(error))
-        raise ValueError(rule[0] if rule else "should be a number, or rows of numbers of equal length") from None
+    except InvalidValueError:
+        raise
+    except (ValueError, OverflowError):
+        raise InvalidValueError(field.name, "a number, or rows of numbers of equal length", given) from None
     return value
 
 
@@ -174,8 +176,11 @@ def validated(model: type[Model], data: Mapping[str, Any], spell: Callable[[str]
         return model.model_validate(data)
     except ValidationError as failure:
         error = failure.errors()[0]
-    rule = re.sub(r"^(Value error,|Input|String|List|Value) | after validation.*|, unable to .*", "", error["msg"])
-    raise ValueError(f"{spell(str(error['loc'][0]))} {rule}, but it is {error['input']!r:.100}.")
+    name, cause = spell(str(error["loc"][0])), error.get("ctx", {}).get("error")
+    if cause is None:
+        raise ValueError(f"{name} cannot be {error['input']!r:.100}. {error['msg']}.")
+    rule = f"should be {cause.rule}" if isinstance(cause, InvalidValueError) else cause
+    raise ValueError(f"{name} {rule}, but it is {error['input']!r:.100}.")
 
 
 def method_settings(method: str, data: Mapping[str, Any], spell: Callable[[str], str] = str) -> dict[str, Any]:

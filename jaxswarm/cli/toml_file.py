@@ -16,7 +16,7 @@ from jaxswarm.cli.schema import (
     normalised,
     validated,
 )
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 
 
 def parse(data: bytes, folder: Path) -> Configuration:

@@ -4,7 +4,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from jaxswarm.cli.schema import MAX_COUNT, Configuration, Settings, Variant, method_settings, normalised, validated
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 from jaxswarm.methods.aio.method import AIO
 
 # Each element, and the setting whose rule it must meet: one of the run's, or one of AIO's.

@@ -1,12 +1,10 @@
 """Frozen dataclasses that JAX can carry, and the kinds of setting that a method can declare."""
 
 import dataclasses
-import difflib
 import inspect
 import math
-import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import Enum
 from types import MappingProxyType
 from typing import Any, TypeVar, dataclass_transform
@@ -16,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxswarm.core.checks import InvalidValueError, whole_number
 from jaxswarm.core.schedules import is_coefficient, takes_a_pair
 
 T = TypeVar("T")
@@ -95,24 +94,6 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def suggest(given: object, known: Iterable[str]) -> str:
-    """The end of an error message about an unknown name."""
-    names = list(known)
-    near = difflib.get_close_matches(str(given).lower(), names, n=1)
-    return (f"Did you mean {near[0]!r}? " if near else "") + f"The choices are {', '.join(map(repr, names))}."
-
-
-def whole_number(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
-    """Return `value` as an int, or say why it will not do. Floats such as 1e5 are whole numbers."""
-    number = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
-    if isinstance(number, bool) or not isinstance(number, numbers.Real) or not float(number).is_integer():
-        raise ValueError(f"{name} must be a whole number, but it is {value!r}.")
-    if not low <= float(number) <= high:
-        limits = f"at least {low:,}" if high == math.inf else f"between {low:,} and {high:,}"
-        raise ValueError(f"{name} must be {limits}, but it is {value!r}.")
-    return int(number)  # type: ignore[call-overload]
-
-
 def checked(settings: Any) -> Any:
     """Check the declared settings of a dataclass, and return it with its sizes as plain ints."""
     sizes = {}
@@ -142,9 +123,9 @@ def _check_coefficient(name: str, value: Any, limits: tuple[float, float], shape
     array, (low, high) = np.asarray(value), limits
     if array.dtype.kind not in "iuf" or array.shape not in shapes:
         forms = " or ".join("a number" if shape == () else f"numbers of shape {shape}" for shape in shapes)
-        raise ValueError(f"{name} must be {forms}, but it is {value!r}.")
+        raise InvalidValueError(name, forms, value)
     if not np.all(np.isfinite(array) & (array >= low) & (array <= high)):
-        raise ValueError(f"{name} must be finite and between {low} and {high}, but it is {value!r}.")
+        raise InvalidValueError(name, f"finite and between {low} and {high}", value)
 
 
 def with_dtype(settings: T, dtype: np.dtype) -> T:

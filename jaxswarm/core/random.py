@@ -16,7 +16,6 @@ from jaxswarm.core.pytree import pytree, static
 from jaxswarm.core.sines import small_sine
 
 Shape = tuple[int, ...]
-GENERATORS = ("hash", "threefry")
 
 _STEPS = 4096
 _GOLDEN = np.uint32(0x9E3779B9)

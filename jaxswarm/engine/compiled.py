@@ -20,7 +20,7 @@ from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program, program
 from jaxswarm.engine.table import blank_rows
 from jaxswarm.engine.tiles import begin_tile, goes_on, in_blocks
-from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.engine.trial import Trial, ledger_of
 from jaxswarm.problems.fingerprint import is_key
 
 _CHUNK_SECONDS = 0.15  # How long Ctrl-C, the clock and the progress bar may have to wait.
@@ -49,7 +49,7 @@ class Chunk:
 
         def is_next(queue: Queue) -> Array:
             waiting = lax.dynamic_index_in_dim(queue.table.index, (queue.place + 1) * size, keepdims=False) >= 0
-            return ~booked(queue.tile).active.any() & waiting & ((queue.place + 1) * size < len(queue.table.index))
+            return ~ledger_of(queue.tile).active.any() & waiting & ((queue.place + 1) * size < len(queue.table.index))
 
         def begun(queue: Queue) -> tuple[Trial, Array]:
             tile = jax.tree.map(
@@ -106,7 +106,7 @@ class CompiledDriver(Driver):
             handed = self._nothing_handed(place, device)
         iterations, started = self._iterations[place], time.perf_counter()
         queue = chunk(device, job, stage, handed, queue, np.int32(iterations), np.int32(goal))
-        nfev, limit = np.asarray(booked(queue.tile).nfev), np.asarray(booked(queue.tile).limit)
+        nfev, limit = np.asarray(ledger_of(queue.tile).nfev), np.asarray(ledger_of(queue.tile).limit)
         rows, active = self.search.rows(number), nfev < limit
         waiting = rows.start + (int(queue.place) + 1) * len(nfev) < rows.stop
         if (active & (nfev < goal)).any() or (waiting and not active.any()):  # Only then did it run to its end.
@@ -115,7 +115,7 @@ class CompiledDriver(Driver):
         return Group(place, queue, not (waiting or active.any()), int(nfev.min(where=active, initial=nfev.max())))
 
     def cut_short(self, carry: Queue, reason: Status) -> Queue:
-        table, tile = (replace(each, ledger=booked(each).cut_short(reason)) for each in (carry.table, carry.tile))
+        table, tile = (replace(each, ledger=ledger_of(each).cut_short(reason)) for each in (carry.table, carry.tile))
         return Queue(table, tile, carry.place)
 
     def _queue(self, trials: Trial, chunk: Program, device: Any) -> Queue:

@@ -11,7 +11,7 @@ from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program
-from jaxswarm.engine.trial import Trial, booked, handed_to, through_stages
+from jaxswarm.engine.trial import Trial, handed_to, ledger_of, through_stages
 from jaxswarm.problems.batch import Scored
 
 RENEWED = -1  # The stage of trials that have lost their state, and begin the search again from their best points.
@@ -101,7 +101,7 @@ class Driver:
         later = self.search.stages[group.stage + 1 :]
         if not group.stage_over or not later:
             return group.stage_over
-        ledger = booked(self.trials(group.carry))
+        ledger = ledger_of(self.trials(group.carry))
         ledger = replace(ledger, status=np.asarray(ledger.status))  # type: ignore[arg-type]
         waiting = ledger.goes_on(any(stage.finishing for stage in later), later[-1].measures)
         return not (waiting & (np.asarray(ledger.nfev) < self.search.job.rules.max_evals)).any()

@@ -16,7 +16,7 @@ from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program, program
-from jaxswarm.engine.trial import Batch, Trial, booked, evaluate, method_now, noise_keys, open_stage, start, step
+from jaxswarm.engine.trial import Batch, Trial, evaluate, ledger_of, method_now, noise_keys, open_stage, start, step
 from jaxswarm.problems.external import HostObjective
 
 
@@ -58,7 +58,7 @@ def tell_and_ask(job: Job, stage: Stage, asking: Asking, results: Array) -> Aski
         turn = (asking.turn + 1) % stage.method.turns
     job = job.of_trial(trial.data)
     points, live = propose(method_now(job, stage, trial), trial.state, turn, job.box)
-    return Asking(trial, Batch(points, booked(trial).admit(live)), turn)
+    return Asking(trial, Batch(points, ledger_of(trial).admit(live)), turn)
 
 
 def tell_only(job: Job, stage: Stage, asking: Asking, results: Array) -> Asking:
@@ -97,7 +97,7 @@ class HostDriver(Driver):
         return carry.trial
 
     def cut_short(self, carry: Asking, reason: Status) -> Asking:
-        ledger = booked(carry.trial).cut_short(reason, int(np.sum(carry.batch.live)))
+        ledger = ledger_of(carry.trial).cut_short(reason, int(np.sum(carry.batch.live)))
         return replace(carry, trial=replace(carry.trial, ledger=ledger))
 
     def shapes(self, stage: int, names: list[str]) -> Asking:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.options import MAX_EVALS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import pytree, static, with_dtype
 from jaxswarm.core.random import Random
-from jaxswarm.engine.ledger import MAX_EVALS, Rules
+from jaxswarm.engine.ledger import Rules
 from jaxswarm.problems.objective import Objective
 
 

@@ -13,7 +13,6 @@ from jaxswarm.core.constrained import Solution
 from jaxswarm.core.pytree import is_traced, pytree, select, static
 from jaxswarm.core.scores import Record, Scores
 
-MAX_EVALS = 2_000_000_000  # Counts are 32-bit.
 _RECENT = 100  # About how many values make up the level of a noisy search.
 _DISCOVERY = 1e-7
 _MOST_IDLE = 100  # A method that asks for nothing in this many iterations running has finished.

@@ -15,7 +15,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from jaxswarm.core.backend import BACKENDS, Backend, backend_of
 from jaxswarm.core.fusion import run_on
-from jaxswarm.core.hooks import noting_calls
+from jaxswarm.core.hooks import Call, noting_calls
 from jaxswarm.core.schedules import is_coefficient
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.objective import Objective
@@ -25,7 +25,7 @@ from jaxswarm.problems.reach import is_ours
 _MOST_PROGRAMS = 192
 _programs: OrderedDict[Hashable, Any] = OrderedDict()
 _cache_lock = threading.Lock()
-_unchanging: ContextVar[dict[Hashable, "Program"]] = ContextVar("unchanging")
+_unchanging: ContextVar[dict[Hashable, Any]] = ContextVar("unchanging")
 
 
 class Program:
@@ -85,13 +85,18 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
         fresh = Program(function, arguments)
         return _cached((key, fingerprint(fresh.jaxpr), jax.tree.structure(fresh.shapes)), lambda: fresh)
 
+    def as_it_is(call: Call) -> Hashable:
+        if (call, key[2]) not in known:
+            known[call, key[2]] = fingerprint(call.trace())
+        return known[call, key[2]]
+
     def by_hooks() -> Program:
         calls, traces, last = _programs.get((key, tree), ((), None, None))
-        if fingerprint([call.trace() for call in calls]) != traces:
+        if list(map(as_it_is, calls)) != traces:
             with noting_calls() as calls:
                 last = by_whole_trace()
             with _cache_lock:
-                _programs[key, tree] = calls, fingerprint([call.trace() for call in calls]), last
+                _programs[key, tree] = calls, list(map(as_it_is, calls)), last
         return last
 
     known = _unchanging.get({})
@@ -103,7 +108,7 @@ def program(function: Callable[..., Any], *arguments: Any) -> Program:
 @contextlib.contextmanager
 def unchanging_methods() -> Iterator[None]:
     """A scope in which users' methods cannot be edited, so that each is traced only once."""
-    token = _unchanging.set({})
+    token = _unchanging.set(_unchanging.get({}))
     try:
         yield
     finally:

@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from jaxswarm.core.options import MAX_EVALS
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.devices import cores
 from jaxswarm.engine.driver import RENEWED, Driver, Group
 from jaxswarm.engine.flights import Flights
 from jaxswarm.engine.host import HostDriver
-from jaxswarm.engine.ledger import MAX_EVALS, Status
+from jaxswarm.engine.ledger import Status
 from jaxswarm.engine.programs import Program, precision
 from jaxswarm.engine.progress import progress_bar
 from jaxswarm.engine.restore import partial_prefix_of, prefix_of, restored_group
 from jaxswarm.engine.table import blank_table, write_rows
-from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.engine.trial import Trial, ledger_of
 from jaxswarm.problems.alarm import Alarm
 
 _CLOCK_ROUNDS = 40  # Under `max_seconds`, each group gets about this many turns, so that all get a like share.
@@ -230,7 +231,7 @@ class Run:
         self._next_look = time.monotonic() + 0.05
         with self._lock:
             going = list(self.going.values())
-        spent = sum(np.asarray(booked(self.driver.trials(group.carry)).nfev).sum(dtype=float) for group in going)
+        spent = sum(np.asarray(ledger_of(self.driver.trials(group.carry)).nfev).sum(dtype=float) for group in going)
         trials = np.count_nonzero(self.done) * self.search.layout.group + spent / int(self.search.job.rules.max_evals)
         share = trials / self.search.count
         self._show(max(share - self._shown, 0))

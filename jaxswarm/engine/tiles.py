@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxswarm.core.backend import Backend, by_backend
+from jaxswarm.core.options import MAX_EVALS
 from jaxswarm.core.protocol import Method
 from jaxswarm.engine.job import Job, Search, Stage
-from jaxswarm.engine.ledger import MAX_EVALS
-from jaxswarm.engine.trial import Trial, begin, booked, outcome, step, through_stages
+from jaxswarm.engine.trial import Trial, begin, ledger_of, outcome, step, through_stages
 
 Repeat = Callable[[Job, Stage, Trial], Trial]
 
@@ -28,7 +28,7 @@ def begin_tile(job: Job, stage: Stage, before: Method | None, trials: Trial) -> 
 
 
 def goes_on(trials: Trial, goal: Any) -> Array:
-    ledger = booked(trials)
+    ledger = ledger_of(trials)
     return (ledger.nfev < jnp.minimum(ledger.limit, goal)).any()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +22,7 @@ from jaxswarm.engine.ledger import Contest, Ledger, Noise, Status, all_live
 from jaxswarm.methods.flight import survey
 from jaxswarm.problems.reach import is_ours
 
+_RESHAPED = "A method must keep the structure and the shapes of the state that its init returned."
 _FEWEST_MEASURED = 32
 _NOISE = 0xFFFFFFFF  # The fork from which noise keys come. Stages take theirs from 0 upwards.
 
@@ -104,7 +106,7 @@ def start(job: Job, stage: Stage, trial: Trial, batch: Batch) -> Trial:
     if (wanted := stage.method.first_batch(len(points))) < len(points):
         best = merged.order()[:wanted]
         points, merged = points[best], merged.take(best)
-    ledger = booked(trial)
+    ledger = ledger_of(trial)
     key = _random(job, stage, trial).fork(1).key
     budget = ledger.limit - ledger.nfev + (job.noisy is False)  # The one look for noise must change no schedule.
     state = method_now(job, stage, trial).init(key, job.box, budget, points, merged)
@@ -122,7 +124,7 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
     """
     job = job.of_trial(trial.data)
     job = replace(job, rules=replace(job.rules, target=None, patience=None)) if stage.measures else job
-    method, active = method_now(job, stage, trial), booked(trial).active
+    method, active = method_now(job, stage, trial), ledger_of(trial).active
 
     def score(ledger: Ledger, points: Array, live: Array, gradient: bool = False) -> tuple[Ledger, Scores]:
         points = inside(method, points, job.box)
@@ -139,6 +141,8 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
         last = method.turns == 1 or (turn + 1 == method.turns) | ~ledger.active
         state = lax.cond(last, method.move, lambda same: same, state)
     state = _with_box(method, state, trial.state)
+    arrays = jax.tree.map(jnp.asarray, state)
+    chex.assert_trees_all_equal_shapes(arrays, trial.state, custom_message=_RESHAPED, exception_type=ValueError)
     state = select(active, state, trial.state) if stage.hands_on else state
     if ledger.solution is not None and (solution := method.solution(state)) is not None:
         solution = replace(solution, found=solution.found & active)
@@ -153,7 +157,7 @@ def step(job: Job, stage: Stage, trial: Trial, asked: tuple[Array, Batch] | None
 
 
 def method_now(job: Job, stage: Stage, trial: Trial) -> Method:
-    return stage.method.at(booked(trial).nfev.astype(job.box.low.dtype) / job.rules.max_evals)
+    return stage.method.at(ledger_of(trial).nfev.astype(job.box.low.dtype) / job.rules.max_evals)
 
 
 def evaluate(
@@ -171,6 +175,7 @@ def evaluate(
     """
     objective = job.objective
     assert objective is not None
+    chex.assert_shape(points, (len(live), job.box.dim))
     keys = noise_keys(job, trial, live) if objective.noisy else jnp.zeros(2, jnp.uint32)
     columns = points.T  # As both the methods and the objective hold them, or a branch would transpose them twice.
 
@@ -185,12 +190,12 @@ def evaluate(
         scores = objective.score_in_full(points, keys, trial.data, gradient).only(live)
     else:
         scores = (if_needed(live.any(), scored, unscored) if may_rest else scored()).only(live)
-    return booked(trial).enter(job.rules, points, scores, live), scores
+    return ledger_of(trial).enter(job.rules, points, scores, live), scores
 
 
 def noise_keys(job: Job, trial: Trial, live: Array) -> Array:
     """Two words for each row, which depend on the trial and on which of its evaluations this is."""
-    ledger = booked(trial)
+    ledger = ledger_of(trial)
     shared = ledger.noise is not None and ledger.noise.shared
     counts = ledger.nfev + jnp.where(shared, 1, jnp.cumsum(live, dtype=jnp.int32))
     keys = jax.vmap(job.seed.fork(trial.index).fork(jnp.uint32(_NOISE)).fork)(counts)
@@ -202,7 +207,7 @@ def outcome(trials: Trial) -> Trial:
     return Trial(trials.index, [], trials.ledger, None, trials.samples)
 
 
-def booked(trial: Trial) -> Ledger:
+def ledger_of(trial: Trial) -> Ledger:
     """The ledger of a trial that has begun."""
     assert trial.ledger is not None
     return trial.ledger
@@ -253,5 +258,5 @@ def _sampled(job: Job, stage: Stage, trial: Trial, counted: Array) -> Trial:
     if not stage.watched:
         return trial
     assert trial.samples is not None
-    samples = trial.samples.written(_watched(job, stage, trial), job.rules.grid, booked(trial).nfev, counted)
+    samples = trial.samples.written(_watched(job, stage, trial), job.rules.grid, ledger_of(trial).nfev, counted)
     return replace(trial, samples=samples)

@@ -10,12 +10,12 @@ from jaxswarm.core.box import Box
 from jaxswarm.core.pytree import is_traced
 from jaxswarm.core.scores import Record
 from jaxswarm.engine.ledger import Status
-from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.engine.trial import Trial, ledger_of
 
 
 def concluded(table: Trial, box: Box) -> Trial:
     """Prefer a point on the equalities to one that is lower only by their tolerance, and blank stale multipliers."""
-    ledger = booked(table)
+    ledger = ledger_of(table)
     if (solution := ledger.solution) is None:
         return table
     xp: Any = jnp if is_traced((table, box)) else np

@@ -12,7 +12,7 @@ _PAIRS = 10
 
 
 @pytree
-class Lesson:
+class Secant:
     """A step s and the change of slope y. It is ignored unless it `counts`. The `first` one sets the scale.
 
     With `forget`, all that was learnt is dropped, except for the diagonal if the descent is starting `again` in place.
@@ -40,22 +40,22 @@ class Dense:
     def times(self, vector: Array) -> Array:
         return matmul(self.inverse, vector)
 
-    def taught(self, lesson: Lesson) -> "Dense":
-        step, change = lesson.step, lesson.change
-        product, image = jnp.where(lesson.counts, (step * change).sum(), 1), self.times(change)
+    def updated(self, secant: Secant) -> "Dense":
+        step, change = secant.step, secant.change
+        product, image = jnp.where(secant.counts, (step * change).sum(), 1), self.times(change)
         ratio = product / (change * image).sum()
         # BFGS soon mends an estimate that is too large, but not one that is too small, so that is scaled up whole.
-        scale = jnp.where(lesson.counts & (lesson.first | (ratio > 1)), ratio, 1)
+        scale = jnp.where(secant.counts & (secant.first | (ratio > 1)), ratio, 1)
         partner = (0.5 * (1 + scale / ratio) * step - scale * image) / product
-        step, partner, scale = (step, jnp.where(lesson.counts, partner, 0), scale)
+        step, partner, scale = (step, jnp.where(secant.counts, partner, 0), scale)
         inverse = scale * self.inverse + (step[:, None] * partner + partner[:, None] * step)
-        same, blank = jnp.eye(len(step), dtype=bool), lesson.afresh(jnp.diagonal(self.inverse))
-        return Dense(jnp.where(lesson.forget, jnp.where(same, blank, 0), inverse))
+        same, blank = jnp.eye(len(step), dtype=bool), secant.afresh(jnp.diagonal(self.inverse))
+        return Dense(jnp.where(secant.forget, jnp.where(same, blank, 0), inverse))
 
 
 @pytree
 class Limited:
-    """L-BFGS: the last few lessons, oldest first, on top of a diagonal. An empty place has a weight of 0."""
+    """L-BFGS: the last few updates, oldest first, on top of a diagonal. An empty place has a weight of 0."""
 
     steps: Array
     changes: Array
@@ -76,8 +76,8 @@ class Limited:
         vector, shares = lax.scan(peel, vector, pairs, reverse=True)
         return lax.scan(restore, self.diagonal * vector, (*pairs, shares))[0]
 
-    def taught(self, lesson: Lesson) -> "Limited":
-        step, change = lesson.step, lesson.change
+    def updated(self, secant: Secant) -> "Limited":
+        step, change = secant.step, secant.change
         product = (step * change).sum()
         # Gilbert and Lemaréchal's diagonal: rescale it, and keep the diagonal of its direct BFGS update.
         direct = (change * self.diagonal * change).sum() / (product * self.diagonal)
@@ -85,9 +85,9 @@ class Limited:
         diagonal = 1 / (direct * jnp.maximum(kept, 1e-3) + change**2 / product)
         pairs = zip((self.steps, self.changes, self.weights), (step, change, 1 / product), strict=True)
         steps, changes, weights = (jnp.concatenate([old[1:], new[None]]) for old, new in pairs)
-        new = select(lesson.counts, Limited(steps, changes, weights, diagonal), self)
-        diagonal = jnp.where(lesson.forget, lesson.afresh(self.diagonal), new.diagonal)
-        return Limited(new.steps, new.changes, jnp.where(lesson.forget, 0, new.weights), diagonal)
+        new = select(secant.counts, Limited(steps, changes, weights, diagonal), self)
+        diagonal = jnp.where(secant.forget, secant.afresh(self.diagonal), new.diagonal)
+        return Limited(new.steps, new.changes, jnp.where(secant.forget, 0, new.weights), diagonal)
 
 
 def no_curvature(dim: int, dtype: Any, most_dense: int) -> Dense | Limited:

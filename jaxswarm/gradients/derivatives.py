@@ -12,7 +12,7 @@ import numpy as np
 from jaxswarm.core.pytree import is_traced
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.engine.job import Search
-from jaxswarm.engine.trial import Trial, booked
+from jaxswarm.engine.trial import Trial, ledger_of
 from jaxswarm.gradients.compiled import run_search
 from jaxswarm.gradients.conclusion import concluded
 from jaxswarm.gradients.finite import finite_tangents
@@ -22,8 +22,6 @@ from jaxswarm.gradients.kkt import MOST_UNKNOWNS
 from jaxswarm.gradients.sensitivity import kkt_tangents
 from jaxswarm.gradients.unrolled import run_unrolled
 from jaxswarm.problems.source import Source
-
-KINDS = ("implicit", "finite", "unrolled")
 
 
 def run_differentiably(search: Search, source: Source, diff: str) -> Trial:
@@ -35,7 +33,7 @@ def run_differentiably(search: Search, source: Source, diff: str) -> Trial:
     table = concluded(run_search(search), constant((source.space.rows or source.space).box))
     if not values:
         return table
-    ledger = booked(table)
+    ledger = ledger_of(table)
     score, solution = ledger.record.score, ledger.solution
     found = (ledger.record.point, score.value, None if solution is None else solution.multipliers)
     if full is not None:

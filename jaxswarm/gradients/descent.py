@@ -13,7 +13,7 @@ from jaxswarm.core.box import Box
 from jaxswarm.core.layout import clamp
 from jaxswarm.core.pytree import pytree, select
 from jaxswarm.core.scores import Scores
-from jaxswarm.gradients.curvature import Dense, Lesson, Limited, no_curvature
+from jaxswarm.gradients.curvature import Dense, Limited, Secant, no_curvature
 
 _DECREASE, _FLATTENING = 1e-4, 0.9  # The constants of the weak Wolfe conditions.
 _FIRST_STEP, _LONGEST_STEP = 0.01, 0.2
@@ -45,7 +45,7 @@ class Descent:
     trial: Array
     line: Line
     curvature: Dense | Limited
-    lessons: Array
+    updates: Array
     fresh: Array  # Whether `trial` is a start, to be taken whatever its score.
     again: Array  # Whether that start is the place where it was stuck.
     first_value: Array
@@ -71,7 +71,7 @@ class Descent:
     def settled(self, rival: Array) -> Array:
         """Whether, by the curvature learnt so far, the fall that is left is nothing beside the gap to `rival`."""
         fall = -(self.slope * self.line.direction).sum(-1) * self.unit
-        return (fall <= _SETTLED * jnp.abs(self.score.value - rival)) & (self.lessons > 2)
+        return (fall <= _SETTLED * jnp.abs(self.score.value - rival)) & (self.updates > 2)
 
     def told(self, score: Scores, live: Array, box: Box) -> "Descent":
         """Take in the score of `trial`, and choose the next one. Nothing changes unless the row was `live`."""
@@ -90,7 +90,7 @@ class Descent:
         accepted = live & ~self.fresh & usable & self._falls(score, before, after)
         learns = accepted & (after >= _FLATTENING * before) & (after - before > _tiny(step)) & (before < 0)
         change = jnp.where(learns & (step != 0), along - self.slope, 0)
-        lesson = Lesson(step, change, learns, self.lessons == 0, starting, self.again)
+        secant = Secant(step, change, learns, self.updates == 0, starting, self.again)
 
         moves = accepted | starting
         moved = replace(
@@ -100,8 +100,8 @@ class Descent:
             slope=jnp.where(moves, jnp.where(free & usable, slope, 0), self.slope),
             free=jnp.where(moves, free, self.free),
             unit=unit,
-            curvature=self.curvature.taught(lesson),
-            lessons=jnp.where(starting, 0, self.lessons + learns),
+            curvature=self.curvature.updated(secant),
+            updates=jnp.where(starting, 0, self.updates + learns),
             fresh=self.fresh & ~(live & usable),
             first_value=jnp.where(starting, score.value, self.first_value),
             lowest=jnp.where(starting | (accepted & (score.value < self.lowest)), score.value, self.lowest),
@@ -129,7 +129,7 @@ class Descent:
         room = jnp.where(bends, jnp.inf, jnp.where(accepted, old.room - old.stride, old.stride))
         onward = jnp.where(accepted, jnp.minimum(4 * old.stride, 0.5 * room), shorter * old.stride)
         longest = jnp.where(pinned, 0, jnp.abs(direction)).max()
-        whole = jnp.where((self.lessons > 0) | (longest == 0), 1, _FIRST_STEP / longest)
+        whole = jnp.where((self.updates > 0) | (longest == 0), 1, _FIRST_STEP / longest)
         stride = jnp.where(turns, whole, jnp.where(bends, old.stride, onward))
         return Line(direction, jnp.minimum(stride, _LONGEST_STEP / longest), room, pinned)
 

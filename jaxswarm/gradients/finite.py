@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxswarm.core.pytree import pytree
 from jaxswarm.engine.job import Search
-from jaxswarm.engine.trial import booked
+from jaxswarm.engine.trial import ledger_of
 from jaxswarm.gradients.compiled import compiled_afresh, run_search
 from jaxswarm.gradients.descent import movable_width
 from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, objective_of, with_changes
@@ -105,7 +105,7 @@ def _found(search: Search) -> Found:
             if shared
             else replace(search, data=[*search.data[:-1], guesses])
         )
-    record = booked(run_search(search)).record
+    record = ledger_of(run_search(search)).record
     whole = False if job.box.discrete is None else job.box.discrete
     return jnp.where(whole, jnp.round(record.point), record.point), record.score.feasible_value
 

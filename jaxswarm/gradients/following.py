@@ -78,7 +78,7 @@ class Follower:
     hessian: Array
     steepest: Array
     margin: Array  # How many roundings inside of an inequality it aims, since outside is infeasible.
-    lessons: Array
+    updates: Array
     refusals: Array
     idle: Array
     age: Array
@@ -102,17 +102,17 @@ class Follower:
         step = _in_widths(sample.point - here.point, box)
         learns = moves & ~self.fresh & line.consistent & (jnp.abs(step).max() > resolution)
         change = sample.lagrangian_slope(line.multipliers) - here.lagrangian_slope(line.multipliers)
-        hessian = jnp.where(learns, _taught(self.hessian, step, change, self.lessons == 0), self.hessian)
-        steepness, lessons = jnp.abs(sample.slope).max(), self.lessons + learns
+        hessian = jnp.where(learns, _taught(self.hessian, step, change, self.updates == 0), self.hessian)
+        steepness, updates = jnp.abs(sample.slope).max(), self.updates + learns
         guess = jnp.where(steepness > 0, steepness / _FIRST_STEP, 1) * jnp.eye(len(step), dtype=step.dtype)
         tiny = moves & ~self.fresh & (rise >= -noise)
         moved = replace(
             self,
             here=select(moves, sample, here),
-            hessian=jnp.where(moves & (lessons == 0) & (self.fresh | ~line.consistent), guess, hessian),
+            hessian=jnp.where(moves & (updates == 0) & (self.fresh | ~line.consistent), guess, hessian),
             steepest=jnp.where(moves, jnp.maximum(self.steepest, steepness), self.steepest),
             margin=jnp.where(tiny & ~sample.feasible, 4 * self.margin, self.margin),
-            lessons=lessons,
+            updates=updates,
             refusals=jnp.where(moves, 0, self.refusals + 1),
             idle=jnp.where(moves & ~tiny, 0, self.idle + tiny),
             age=self.age + 1,
@@ -166,7 +166,7 @@ class Follower:
 
     def settled_above(self, rival: Array) -> Array:
         """Whether, by the curvature learnt so far, the fall that is left is nothing beside the gap to `rival`."""
-        return (self.line.fall < _SETTLED * (self.here.value - rival)) & (self.lessons > 2)
+        return (self.line.fall < _SETTLED * (self.here.value - rival)) & (self.updates > 2)
 
     def solution(self, box: Box) -> Solution:
         here, line = self.here, self.line
@@ -187,8 +187,8 @@ def _taught(hessian: Array, step: Array, change: Array, first: Array) -> Array:
     share = jnp.where(ratio < 0.2, 0.8 / (1 - ratio), 1)
     change = share * change + (1 - share) * image
     gain, loss = change / jnp.sqrt(matmul(step, change)), image / jnp.sqrt(matmul(step, image))
-    taught = scale * hessian + gain[:, None] * gain - loss[:, None] * loss
-    return jnp.where(jnp.isfinite(taught.sum()), taught, hessian)
+    updated = scale * hessian + gain[:, None] * gain - loss[:, None] * loss
+    return jnp.where(jnp.isfinite(updated.sum()), updated, hessian)
 
 
 def _in_widths(offset: Array, box: Box) -> Array:

@@ -9,12 +9,13 @@ from jax import Array
 
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import clamp
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.gradients.descent import Descent, advance, descents_at
-from jaxswarm.gradients.polish import Purse
+from jaxswarm.gradients.polish import Allowance
 
 _FIRST_REACH = 0.1  # Of the width.
 _ANYWHERE = 0.08
@@ -30,7 +31,7 @@ class State:
     age: Array
     fruitless: Array  # Evaluations since a walker last found a better basin than all others.
     live: Array
-    purse: Purse
+    allowance: Allowance
     box: Box
     random: Random
 
@@ -62,9 +63,11 @@ class Hopping(Method):
         rows = jnp.arange(self.walkers)
         homes, scores = jnp.repeat(points, self.walkers, 0), scores.map(lambda one: jnp.repeat(one, self.walkers))
         reach, age = jnp.full(self.walkers, _FIRST_REACH, points.dtype), jnp.zeros(self.walkers, jnp.int32)
-        descents, purse = descents_at(homes, scores), Purse.of(budget, box.dim)
+        descents, allowance = descents_at(homes, scores), Allowance.of(budget, box.dim)
         descents = replace(descents, finished=rows > 0)
-        return State(descents, homes, scores, reach, age, jnp.int32(0), rows == 0, purse, box, Random.of(key, self.rng))
+        return State(
+            descents, homes, scores, reach, age, jnp.int32(0), rows == 0, allowance, box, Random.of(key, self.rng)
+        )
 
     def ask(self, state: State, turn: Array) -> tuple[Array, Array]:
         return state.descents.trial, state.live
@@ -82,7 +85,7 @@ class Hopping(Method):
         reach = clamp(state.reach * jnp.where(ended, jnp.where(returned, 1.2, 0.95), 1), 1e-4, 0.5)
         homes = jnp.where(better[:, None], descents.point, state.homes)
         starts = jumped(homes, reach, state.box, state.random)
-        purse = state.purse.paid(state.live)
+        allowance = state.allowance.paid(state.live)
         gains = descents.score.value.min() < best.value - _BASIN * jnp.abs(best.value)
         return replace(
             state,
@@ -92,8 +95,8 @@ class Hopping(Method):
             reach=reach,
             age=jnp.where(ended, 0, age),
             fruitless=jnp.where(gains, 0, state.fruitless + state.live.sum(dtype=jnp.int32)),
-            live=purse.allows(jnp.ones(self.walkers, bool), leading & ~ended),
-            purse=purse,
+            live=allowance.allows(jnp.ones(self.walkers, bool), leading & ~ended),
+            allowance=allowance,
             random=state.random.next(),
         )
 

@@ -17,20 +17,20 @@ _MOST_DENSE = 256  # A polish is short, so it can afford costly steps.
 
 
 @pytree
-class Purse:
+class Allowance:
     """The evaluations that are left. Once they run `short`, the leading descent gets them all until it ends."""
 
     left: Array
     short: Array
 
     @staticmethod
-    def of(budget: Array, dim: int) -> "Purse":
-        return Purse(jnp.asarray(budget, jnp.int32), jnp.maximum(budget // 2, 100 + 20 * dim).astype(jnp.int32))
+    def of(budget: Array, dim: int) -> "Allowance":
+        return Allowance(jnp.asarray(budget, jnp.int32), jnp.maximum(budget // 2, 100 + 20 * dim).astype(jnp.int32))
 
     def allows(self, going: Array, leading: Array) -> Array:
         return going & (leading | (self.left > self.short) | ~(going & leading).any())
 
-    def paid(self, live: Array) -> "Purse":
+    def paid(self, live: Array) -> "Allowance":
         return replace(self, left=self.left - live.sum(dtype=jnp.int32))
 
 
@@ -38,7 +38,7 @@ class Purse:
 class State:
     descents: Any
     live: Array
-    purse: Purse
+    allowance: Allowance
     box: Box
 
 
@@ -61,7 +61,7 @@ class Polish(Method):
     def init(self, key: Array, box: Box, budget: Array, points: Array, scores: Scores) -> State:
         chosen, found = distinct_best(points, scores, self.starts, box)
         descents = replace(self.descents(points[chosen], scores.take(chosen)), finished=~found)
-        return _with_live(State(descents, found, Purse.of(budget, box.dim), box))
+        return _with_live(State(descents, found, Allowance.of(budget, box.dim), box))
 
     def descents(self, points: Array, scores: Scores) -> Any:
         return descents_at(points, scores, _MOST_DENSE)
@@ -73,7 +73,9 @@ class Polish(Method):
         return state.descents.trial, state.live
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
-        return _with_live(replace(state, descents=self.advanced(state, scores), purse=state.purse.paid(state.live)))
+        return _with_live(
+            replace(state, descents=self.advanced(state, scores), allowance=state.allowance.paid(state.live))
+        )
 
     def done(self, state: State) -> Array:
         return state.descents.finished.all()
@@ -93,4 +95,4 @@ def distinct_best(points: Array, scores: Scores, count: int, box: Box) -> tuple[
 
 def _with_live(state: State) -> State:
     leading = jnp.arange(len(state.live)) == state.descents.score.argbest()
-    return replace(state, live=state.purse.allows(~state.descents.finished, leading))
+    return replace(state, live=state.allowance.allows(~state.descents.finished, leading))

@@ -10,9 +10,10 @@ from jax import Array
 from jaxswarm.core.box import Box
 from jaxswarm.core.constrained import Solution
 from jaxswarm.core.layout import matmul
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size, static
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.gradients.descent import movable_width
 from jaxswarm.gradients.following import Follower, Sample

@@ -10,14 +10,14 @@ from jax import Array, lax
 
 from jaxswarm.engine.job import Job, Search, Stage
 from jaxswarm.engine.tiles import over_lanes, run_whole
-from jaxswarm.engine.trial import Trial, booked, step
+from jaxswarm.engine.trial import Trial, ledger_of, step
 from jaxswarm.gradients.inputs import Inputs, Role, Tangents, constant, spread, tangent_of, with_rule
 
 
 def run_unrolled(inputs: Inputs, values: list[Array]) -> Trial:
     """The table of a search with one stage, differentiable along the path that it took."""
     table = _scanned(inputs.filled(values))
-    ledger = booked(table)
+    ledger = ledger_of(table)
     zero = with_rule(functools.partial(_guard, inputs), values, constant(jnp.zeros_like(ledger.record.score.value)))
 
     def guarded(leaf: Array) -> Array:
@@ -34,7 +34,7 @@ def _scanned(search: Search) -> Trial:
     def repeated(function: Any) -> Any:
         @functools.partial(jax.checkpoint, prevent_cse=False)
         def once(trials: Trial, _: None) -> tuple[Trial, None]:
-            return lax.cond(booked(trials).active.any(), function, lambda same: same, trials), None
+            return lax.cond(ledger_of(trials).active.any(), function, lambda same: same, trials), None
 
         return lambda trials: lax.scan(once, trials, length=side)[0]
 
@@ -64,7 +64,7 @@ def _moves_points(inputs: Inputs, values: list[Array], place: int) -> bool:
         return output
 
     def best(values: list[Array]) -> Array:
-        return with_rule(note, [booked(_scanned(inputs.filled(values))).record.point], jnp.zeros(()))
+        return with_rule(note, [ledger_of(_scanned(inputs.filled(values))).record.point], jnp.zeros(()))
 
     jax.eval_shape(lambda values: tangent_of(best, values, {place: values[place]}), constant(values))
     return bool(reached)

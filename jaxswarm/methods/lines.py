@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 
 _JUMP = 1e-3  # A move of this share of the width has reached another basin.

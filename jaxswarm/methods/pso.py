@@ -8,9 +8,10 @@ from jax import Array
 
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take_columns
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, part, pytree, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.flight import Flight, Swarm, accelerate, all_live, displace, scheduled, survey
 from jaxswarm.methods.parts import Flock, best_neighbours, guides_from, moved_by

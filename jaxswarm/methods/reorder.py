@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import option, pytree, size, static
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 
 _HOT, _COLD = 0.3, 0.003  # The first and last temperature, as a share of a move's typical change of value.
@@ -56,7 +57,9 @@ class Reorder(Method):
             keys = state.current.point[first : first + length]
             places = jnp.argsort(jnp.argsort(keys))  # (length,): where each item stands.
             moved = moved_places(places.astype(jnp.int32), self.particles, state.random.fork(number))
-            points = points.at[:, first : first + length].set(jnp.where(chosen == number, moved, places).astype(keys.dtype))
+            points = points.at[:, first : first + length].set(
+                jnp.where(chosen == number, moved, places).astype(keys.dtype)
+            )
         return state.box.clip(points), jnp.ones(self.particles, bool)
 
     def tell(self, state: State, turn: Array, points: Array, scores: Scores) -> State:
@@ -64,13 +67,17 @@ class Reorder(Method):
         current, dtype = state.current, points.dtype
         rises = jnp.abs(scores.value - current.score.value)
         seen = jnp.where(jnp.isfinite(rises), rises, state.change).mean()
-        change = state.change + (seen - state.change) * jnp.maximum(self.particles / (state.spent + self.particles), 0.01)
+        change = state.change + (seen - state.change) * jnp.maximum(
+            self.particles / (state.spent + self.particles), 0.01
+        )
         temperature = change * _HOT * (_COLD / _HOT) ** (state.spent / state.budget)
         noise = jnp.log(-jnp.log(state.random.uniform("choice", (self.particles + 1,), dtype)))
         every = scores.map(lambda new, old: jnp.append(new, old), current.score)
         drawn = replace(every, value=every.value + temperature * noise).argbest()
         current = Record(jnp.concatenate([points, current.point[None]])[drawn], every.take(drawn))
-        return replace(state, current=current, change=change, spent=state.spent + self.particles, random=state.random.next())
+        return replace(
+            state, current=current, change=change, spent=state.spent + self.particles, random=state.random.next()
+        )
 
 
 def moved_places(places: Array, count: int, random: Random) -> Array:

@@ -4,9 +4,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import option, pytree, size
-from jaxswarm.core.random import GENERATORS
 from jaxswarm.core.scores import Scores
 
 

@@ -9,9 +9,10 @@ from jax import Array
 
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take, take_columns
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.ranking import inverse
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.flight import Swarm, all_live, survey

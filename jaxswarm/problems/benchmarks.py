@@ -1,12 +1,12 @@
 """Builds a benchmark `Problem`, or a suite of them, from its name, dimension and instance."""
 
 import difflib
-import operator
 import re
 from typing import Any
 
 import numpy as np
 
+from jaxswarm.core.checks import whole_number
 from jaxswarm.problems import formulas
 from jaxswarm.problems.bbob import FORMULAS, HALF_WIDTH, Function
 from jaxswarm.problems.bbob_instances import orthogonalise
@@ -61,8 +61,8 @@ def get(name: str, dim: int | None = None, instance: int = 1, rotated: bool = Fa
     rotated, key = rotated or key.endswith("-rotated"), key.removesuffix("-rotated")
     if key not in _NAMES:
         raise ValueError(_unknown(name, key))
-    dim = None if dim is None else _whole("dim", dim, 1, MAX_ROTATED_DIM if rotated else MAX_DIM)
-    instance = _whole("instance", instance, 0, MAX_INSTANCE)
+    dim = None if dim is None else whole_number("dim", dim, 1, MAX_ROTATED_DIM if rotated else MAX_DIM)
+    instance = whole_number("instance", instance, 0, MAX_INSTANCE)
     if key in _CLASSIC:
         return _classic(key, dim or USUAL_DIM, instance, rotated)
     if rotated:
@@ -95,9 +95,9 @@ def suite(name: str, dim: int | None = None, instance: int = 1, *, data: Folder 
 def bbob(function: int, dim: int = USUAL_DIM, instance: int = 1) -> Problem:
     """Return BBOB function 1 to 24, with the shift, rotations and optimal value that COCO gives that instance."""
     fun = Function(
-        _whole("A BBOB function", function, 1, len(FORMULAS)),
-        _whole("dim of a BBOB function", dim, 2, MAX_ROTATED_DIM),
-        _whole("instance of a BBOB function", instance, 1, MAX_INSTANCE),
+        whole_number("A BBOB function", function, 1, len(FORMULAS)),
+        whole_number("dim of a BBOB function", dim, 2, MAX_ROTATED_DIM),
+        whole_number("instance of a BBOB function", instance, 1, MAX_INSTANCE),
     )
     at = fun.constants()
     space = [(-HALF_WIDTH, HALF_WIDTH)] * fun.dim
@@ -151,12 +151,6 @@ def _classic(name: str, dim: int, instance: int, rotated: bool) -> Problem:
     fun = Moved(formula, centre, orthogonalise(random.standard_normal((dim, dim))) if rotated else None)
     label = f"{name}-rotated" if rotated else name
     return Problem(label, fun, [(-half_width, half_width)] * dim, 0.0, centre.copy(), instance=instance)
-
-
-def _whole(what: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise ValueError(f"{what} must be a whole number from {least} to {most:,}, got {value!r}.")
-    return operator.index(value)
 
 
 def _unknown(name: str, key: str) -> str:

@@ -82,6 +82,10 @@ def _is_number(value: Any, kind: type) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
+class RaisedNote(str):
+    """The sentence of a result's message that names the first exception."""
+
+
 class HostObjective:
     """Scores rows of coordinates with the user's functions. A call that raises gives NaN for its points."""
 
@@ -119,7 +123,7 @@ class HostObjective:
             return cut
         first = self._firsts[None][1]
         lost = sorted(str(raised.error) for kind, (_, raised) in self._firsts.items() if kind and raised is not first)
-        return f"Some points raised, the first with {first.error!r}.", *lost, *cut
+        return RaisedNote(f"Some points raised, the first with {first.error!r}."), *lost, *cut
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

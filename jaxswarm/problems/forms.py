@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxswarm.core.pytree import in_order_of, is_traced, map_in_order, whole_number
+from jaxswarm.core.checks import whole_number
+from jaxswarm.core.pytree import in_order_of, is_traced, map_in_order
 from jaxswarm.problems.slots import MAX_DIM, Slot, all_numbers, library_for
 from jaxswarm.problems.variables import Around, Choice, Int, Permutation, Real, Variable
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -15,7 +14,6 @@ from jaxswarm.core.pytree import map_in_order
 
 Settings = dict[str, Any]  # By the name of the context manager in `jax`.
 
-USE_FLOAT64 = 'Use dtype="float64".'
 MIXED = (
     "The function can run only in float32, since it mixes its input with float32 JAX arrays. "
     "For float64, make those with NumPy or inside the function."
@@ -30,6 +28,13 @@ _users: ContextVar[Settings | None] = ContextVar("users_settings", default=None)
 
 class NeedsFloat32Error(TypeError):
     """A function cannot run in float64. The message says why, and what to change."""
+
+
+class NeedsFloat64Error(ValueError):
+    """32 bits cannot hold a number."""
+
+    def __str__(self) -> str:
+        return f'{super().__str__()} Use dtype="float64".'
 
 
 @contextlib.contextmanager
@@ -70,19 +75,13 @@ def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
     return narrowed
 
 
-def mixes_precisions(error: Exception) -> bool:
-    """Whether JAX has refused to put 32-bit and 64-bit values together. Its errors have no type for that."""
-    return all(re.search(rf"(float|int|\b[fiu]){bits}|complex{2 * bits}", str(error)) for bits in (32, 64))
-
-
 @contextlib.contextmanager
 def explaining_float32(reason: NeedsFloat32Error) -> Iterator[None]:
     """Say why float32 is in use, to one who is told to use float64 and never asked for anything else."""
     try:
         yield
-    except ValueError as error:
-        if USE_FLOAT64 in str(error):
-            error.add_note(str(reason))
+    except NeedsFloat64Error as error:
+        error.add_note(str(reason))
         raise
 
 
@@ -97,7 +96,7 @@ def require_no_wrap(name: str, tree: Any) -> None:
 
 
 def wrap_error(name: str, number: Any) -> ValueError:
-    return ValueError(f"{name} holds the whole number {int(number)}, which would wrap in 32 bits. {USE_FLOAT64}")
+    return NeedsFloat64Error(f"{name} holds the whole number {int(number)}, which would wrap in 32 bits.")
 
 
 def _narrowed(tree: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxswarm.core.pytree import is_traced
 from jaxswarm.problems.open_ends import HOME, far_walls, squeezed, stretched
-from jaxswarm.problems.precision import USE_FLOAT64, require_no_wrap
+from jaxswarm.problems.precision import NeedsFloat64Error, require_no_wrap
 
 MAX_DIM = 1_000_000
 _FEWEST_STEPS = 1000
@@ -65,10 +65,13 @@ class Slot:
         if is_traced(given):
             return jax.tree.map(lambda array: jnp.asarray(array, dtype), given)
         fits = (np.maximum(abs(given.low), abs(given.high)) <= largest) & (not self.log or given.low >= info.tiny)
-        advice = USE_FLOAT64 if dtype.itemsize < 8 else "Rescale it."
-        self.require(fits, f"are beyond the range of {dtype}. {advice}")
+        if dtype.itemsize == 8:
+            self.require(fits, "are beyond the range of float64. Rescale it.")
+        self.require(fits, "are beyond the range of float32.", NeedsFloat64Error)
         if dtype.itemsize < 8 and not self.whole:
-            self.require(self._resolved(given, dtype), f"are too close together for {dtype} to resolve. {advice}")
+            self.require(
+                self._resolved(given, dtype), "are too close together for float32 to resolve.", NeedsFloat64Error
+            )
         low, high, centre, scale = jax.tree.map(lambda array: array.astype(dtype), given)
         inner_low = np.where(low < given.low, np.nextafter(low, info.max), low)
         inner_high = np.where(high > given.high, np.nextafter(high, info.min), high)
@@ -146,7 +149,7 @@ class Slot:
             )
         require_no_wrap(f"The Choice {self.name}", table)
         if len(np.unique(table.astype(jax.dtypes.canonicalize_dtype(table.dtype)))) < len(np.unique(table)):
-            raise ValueError(f"The Choice {self.name} has options that float32 cannot tell apart. {USE_FLOAT64}")
+            raise NeedsFloat64Error(f"The Choice {self.name} has options that float32 cannot tell apart.")
         return jnp.asarray(table)[index]
 
     def rows(self, given: Any, source: str) -> Any:
@@ -188,11 +191,11 @@ class Slot:
                 f"{'a whole number ' if self.whole else ''}between {low[at]} and {high[at]}."
             )
 
-    def require(self, holds: Any, complaint: str) -> None:
+    def require(self, holds: Any, complaint: str, kind: type[ValueError] = ValueError) -> None:
         holds, low, high = np.broadcast_arrays(holds, self.low, self.high)
         if not holds.all():
             at = tuple(np.argwhere(~holds)[0])
-            raise ValueError(f"The bounds of {self._element(*at)}, ({low[at]}, {high[at]}), {complaint}")
+            raise kind(f"The bounds of {self._element(*at)}, ({low[at]}, {high[at]}), {complaint}")
 
     def _element(self, *at: int) -> str:
         name = self.name + "".join(f"[{index}]" for index in np.unravel_index(at[-1], self.shape))

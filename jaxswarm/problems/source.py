@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dis
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -21,11 +22,10 @@ from jaxswarm.problems.objective import Objective, Traced, opened
 from jaxswarm.problems.precision import (
     CALLS_BACK,
     MIXED,
-    USE_FLOAT64,
     NeedsFloat32Error,
+    NeedsFloat64Error,
     explaining_float32,
     in_float32,
-    mixes_precisions,
     require_no_wrap,
     wrap_error,
 )
@@ -67,9 +67,10 @@ class Source:
         try:
             return Objective(self._trace_at_either_precision(), None, self.noisy)
         except (*NOT_TRACEABLE, TypeError) as error:
-            if "positional argument" in str(error):
+            in_user_code = _last_instruction(error)
+            if in_user_code is None:
                 error.add_note("The objective and constraints are called as fun(x, *args), with the whole point in x.")
-            if not isinstance(error, NOT_TRACEABLE) and "immutable" not in str(error):
+            if not isinstance(error, NOT_TRACEABLE) and in_user_code not in ("STORE_SUBSCR", "STORE_SLICE"):
                 raise
             raise TypeError(
                 "JAX cannot trace the objective or a constraint: it uses NumPy, math, assignment or an `if` on its "
@@ -77,14 +78,33 @@ class Source:
             ) from error
 
     def _trace_at_either_precision(self) -> Traced:
-        """A function may hold float32 arrays that JAX will not mix with float64, such as the state of a `scan`."""
+        """A function may hold float32 arrays that JAX will not mix with float64, such as the state of a `scan`.
+
+        That error has no type of its own. It is known by the function's working in float32.
+        """
         try:
             return self._trace_with_sizes()
         except NeedsFloat32Error as error:
             self.float64_error = error
+        except TypeError as error:
+            if isinstance(error, NOT_TRACEABLE) or not jax.enable_x64.value or not self._works_in_float32():
+                raise
+            self.float64_error = NeedsFloat32Error(MIXED)
+            self.float64_error.__cause__ = error
         with explaining_float32(self.float64_error):
             self._narrow_space = self.space.with_dtype(np.float32)
             return self._trace_with_sizes()
+
+    def _works_in_float32(self) -> bool:
+        narrow = copy.copy(self)
+        narrow._narrow_space = self.space
+        try:
+            trace_once(narrow._flat(narrow.scores), narrow._arguments(self.space.dtype)[1], object())
+        except TypeError:
+            return False
+        except Exception:  # It got further, and the real attempt will say what else is wrong.
+            return True
+        return True
 
     def _trace_with_sizes(self) -> Traced:
         """A whole number in `args` is an input if it can be. As a size or a count, it must be part of the program."""
@@ -248,14 +268,20 @@ def _plain_errors(narrow: bool) -> Iterator[None]:
         if isinstance(error.__cause__, NOT_TRACEABLE):  # NumPy rewords the error when a tracer is put in its array.
             raise error.__cause__ from None
         raise
-    except TypeError as error:
-        if not narrow and mixes_precisions(error):
-            raise NeedsFloat32Error(MIXED) from error
-        raise
     except OverflowError as error:
         if narrow:
-            raise ValueError(f"The function holds a whole number that would wrap in 32 bits. {USE_FLOAT64}") from error
+            raise NeedsFloat64Error("The function holds a whole number that would wrap in 32 bits.") from error
         raise
+
+
+def _last_instruction(error: Exception) -> str | None:
+    """What the user's own code was doing as the error arose, or None if the call never reached it."""
+    name, place = None, error.__traceback__
+    while place is not None:
+        if place.tb_frame.f_globals.get("__name__", "").split(".")[0] not in ("jax", "jaxswarm", "contextlib"):
+            name = dis.opname[place.tb_frame.f_code.co_code[place.tb_lasti]]
+        place = place.tb_next
+    return name
 
 
 def _one_number(result: Any) -> Array:

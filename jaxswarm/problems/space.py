@@ -102,7 +102,7 @@ class Space:
     def values(self, coordinates: Any, xp: Any, limits: Limits | None = None) -> list[Any]:
         """One array for each variable."""
         parts = _by_slot(self.slots, (coordinates, self.limits if limits is None else limits))
-        return [slot.decode(*part, xp) for slot, part in zip(self.slots, parts, strict=True)]
+        return [slot.decode(own, bounds, xp) for slot, (own, bounds) in zip(self.slots, parts, strict=True)]
 
     def assemble(self, values: list[Any]) -> Any:
         return in_order_of(self._given, jax.tree.unflatten(self.structure, values))

@@ -1,16 +1,13 @@
 """One call that runs methods on problems at equal budgets, and stores every trial."""
 
-import math
-import numbers
-import os
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
-from jaxswarm.api.settings import budget_of, dtype_of
-from jaxswarm.core.pytree import whole_number
+from jaxswarm.api.settings import budget_of
+from jaxswarm.core.checks import whole_number
+from jaxswarm.core.options import StudyOptions, declared, documents, filled
 from jaxswarm.engine.programs import unchanging_methods
 from jaxswarm.problems.identity import Subject
 from jaxswarm.problems.problem import Problem
@@ -23,71 +20,34 @@ from jaxswarm.studies.storing.store import Store
 from jaxswarm.studies.study import Study
 
 DEFAULT_TRIALS = 30
+_PASSED_ON = ("patience", "polish", "rng")  # To `minimize`.
 MAX_ROWS = 50_000_000  # The frame of trials must fit in memory.
 
 
 @unchanging_methods()
-def compare(
-    methods: Any,
-    problems: Any,
-    *,
-    trials: int | None = None,
-    max_evals: int | Callable[[int], int] | None = None,
-    seed: int = 0,
-    dtype: Any = None,
-    out: str | os.PathLike[str] | None = None,
-    redo: str | Iterable[str] = (),
-    tile: int | None = None,
-    progress: bool | None = None,
-    share: tuple[int, int] | None = None,
-    target: float | None = None,
-    floor: float = 1e-8,
-    noisy: bool = False,
-    patience: int | None = None,
-    polish: str | None = "auto",
-    rng: str | None = None,
-) -> Study:
+@documents(StudyOptions)
+def compare(methods: Any, problems: Any, **options: Unpack[StudyOptions]) -> Study:
     """Run every method on every problem `trials` times, and return the `Study`.
+
+    A folder takes more trials, methods and problems, and only what it lacks is run. The result has all that it holds.
+    `max_evals` may be a function of the dimension. Outside optimisers ignore `patience`, `polish` and `rng`.
 
     Args:
         methods: A list of names, methods and `Outside` optimisers, or a dict of them by label, such as `grid` makes.
         problems: A list of `Problem`s and names of benchmark functions.
-        trials: How many independent runs each method gets on each problem. The default is the most that any
-            problem asks for, where one without `trials` of its own asks for 30.
-        max_evals: The budget of a trial, or a function from the dimension to it. The default is each problem's
-            own, or else 10,000 per dimension.
-        seed: Trial i of a method on a problem depends on this and on i alone.
-        dtype: float64 unless given.
-        out: A folder for the study. It takes more trials, methods and problems, and only what it lacks is run. The
-            result has all of the folder's methods and problems. One that has changed is refused.
-        redo: Labels of methods and names of problems whose stored trials are to be replaced. The old ones stand
-            until all of the new ones are stored.
-        tile: As for `minimize`.
-        progress: Whether to show a bar. The default shows one on a terminal.
-        share: (index, count) runs only the index-th of `count` disjoint shares, from 0, so that several processes
-            can fill one `out`. The study that is returned holds whatever all of them have stored so far.
-        target: Stop a trial once its error is this small.
-        floor: Errors no larger than this tie. Without a `target`, they also count as solved.
-        noisy: Treat every problem as noisy, whatever its own `noisy` says.
-        patience: As for `minimize`. Outside optimisers ignore this and the next two.
-        polish: "auto", "lbfgs", "sqp" or None, as for `minimize`.
-        rng: As for `minimize`.
     """
-    entries = gather(methods, problems, bool(noisy))
-    if trials is None:
-        trials = max(int(problem.trials or DEFAULT_TRIALS) for problem in entries.problems.values())
+    given = filled(StudyOptions, options)
+    entries, out = gather(methods, problems, given["noisy"]), given["out"]
+    trials = given["trials"] or max(int(problem.trials or DEFAULT_TRIALS) for problem in entries.problems.values())
     trials = whole_number("trials", trials, 1, MAX_ROWS // (len(entries.methods) * len(entries.problems)))
-    portion, redone = _checked_share(share, out), growth.checked_redo(redo, entries)
+    portion, redone = _checked_share(given["share"], out), growth.checked_redo(given["redo"], entries)
     settings = Settings(
-        seed=whole_number("seed", seed, 0, 2**63 - 1),
-        dtype=dtype_of(dtype).name,
-        tile=None if tile is None else whole_number("tile", tile),
-        target=None if target is None else _checked_error("target", target),
-        floor=_checked_error("floor", floor, low=0),
-        options=_options(patience, polish, rng),
+        **{name: given[name] for name in ("seed", "tile", "target", "floor")},
+        dtype=given["dtype"] or "float64",
+        options={name: given[name] for name in _PASSED_ON if given[name] != declared(StudyOptions)[name].default},
     )
     subjects = {key: subject_of(problem, settings.dtype) for key, problem in entries.problems.items()}
-    manifest = _manifest(entries, subjects, settings, max_evals)
+    manifest = _manifest(entries, subjects, settings, given["max_evals"])
     # Before anything is written, or a mistake would claim the folder and the corrected call would be refused.
     manifest = replace(manifest, tiles=plan_tiles(manifest, entries, trials))
     scratch: Any = tempfile.TemporaryDirectory(prefix="jaxswarm-") if out is None else None
@@ -95,7 +55,7 @@ def compare(
     store = growth.admit(before, growth.Call(manifest, entries, subjects, trials, redone))
     try:
         store.record_run(trials, manifest.environment)
-        run_missing(store, entries, trials, portion, progress)
+        run_missing(store, entries, trials, portion, given["progress"])
     except BaseException as error:
         alone = portion[1] == 1  # Other processes may be about to write.
         if alone and store.release_if_empty():
@@ -138,21 +98,6 @@ def _seed_of(seed: int, instance: int) -> int:
     return seed if instance <= 1 else zlib.crc32(f"{seed},{instance}".encode())
 
 
-def _options(patience: int | None, polish: str | None, rng: str | None) -> dict[str, Any]:
-    """What is passed on to `minimize`, leaving out its defaults."""
-    if polish not in ("auto", "lbfgs", "sqp", None):
-        raise ValueError(
-            f"A study records its settings, so polish must be 'auto', 'lbfgs', 'sqp' or None, got {polish!r}."
-        )
-    patience = None if patience is None else whole_number("patience", patience)
-    given = {
-        "patience": (patience, None),
-        "polish": (polish, "auto"),
-        "rng": (rng, None),
-    }
-    return {name: value for name, (value, default) in given.items() if value != default}
-
-
 def _checked_share(share: Any, out: Any) -> tuple[int, int]:
     if share is None:
         return 0, 1
@@ -162,9 +107,3 @@ def _checked_share(share: Any, out: Any) -> tuple[int, int]:
     if out is None and count > 1:
         raise ValueError("share needs out=, the folder that all of the processes write to.")
     return whole_number("The index of share", share[0], 0, count - 1), count
-
-
-def _checked_error(name: str, value: Any, low: float = -math.inf) -> float:
-    if not isinstance(value, numbers.Real) or not math.isfinite(value) or float(value) < low:
-        raise ValueError(f"{name} must be a finite number{'' if low else ' of at least 0'}, got {value!r}.")
-    return float(value)

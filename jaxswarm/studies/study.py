@@ -10,7 +10,7 @@ import pandas as pd
 from rich.console import Console
 
 from jaxswarm.api.result import Result
-from jaxswarm.core.pytree import suggest, whole_number
+from jaxswarm.core.checks import suggest, whole_number
 from jaxswarm.engine.files import write_atomically
 from jaxswarm.studies.presentation import cec_files, coco
 from jaxswarm.studies.presentation.tabulation import FilePath, deliver

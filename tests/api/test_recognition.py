@@ -11,7 +11,6 @@ from jaxswarm.api import auto, recognition
 from jaxswarm.api.setup import Request, set_up
 from jaxswarm.engine import checkpoint
 from jaxswarm.engine.programs import precision
-from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.external import External
 from tests.engine.format_1 import calls
 
@@ -20,9 +19,9 @@ def check(file, fun, space=calls.BOX, dtype=None, constraints=(), best=None, **s
     """Recognise a checkpoint without running it, and tell whether its method was revised."""
     on_host = isinstance(fun, External)
     dtype = np.dtype(dtype or (float if on_host else "float32"))
-    request = Request(fun, space, on_host, dtype, as_constraints(constraints), **{"polish": "auto"} | settings)
+    request = Request.of(fun, space, constraints=constraints, **settings)
     with precision(dtype):
-        saved, setup = checkpoint.load(file), set_up(request)
+        saved, setup = checkpoint.load(file), set_up(request, dtype)
         recognition.require_same(saved, setup)
         recognition.require_same_objective(saved, setup, best)
         return recognition.is_revised(saved, setup)
@@ -83,8 +82,8 @@ def test_another_revision_is_told_and_not_refused(tmp_path, monkeypatch, method,
 
 
 def saved(folder, **settings):
-    request = Request(calls.ripples, calls.BOX, False, np.dtype("float32"), [], **{"polish": "auto"} | settings)
-    setup = set_up(request)
+    request = Request.of(calls.ripples, calls.BOX, **settings)
+    setup = set_up(request, "float32")
     checkpoint.save(folder / "run.npz", recognition.manifest_of(setup) | {"layout": vars(setup.search.layout)}, {})
     return folder / "run.npz"
 

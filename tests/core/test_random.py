@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.options import GENERATORS
+from jaxswarm.core.random import Random
 
 
 @pytest.mark.parametrize("kind", GENERATORS)

@@ -11,7 +11,7 @@ from scipy.optimize import lsq_linear
 
 from jaxswarm.core.box import Box
 from jaxswarm.core.scores import Scores
-from jaxswarm.gradients.curvature import Lesson, no_curvature
+from jaxswarm.gradients.curvature import Secant, no_curvature
 from jaxswarm.gradients.descent import advance, descents_at
 from jaxswarm.gradients.polish import distinct_best
 
@@ -79,8 +79,8 @@ def test_curvature_is_the_textbook_update_of_its_starting_matrix(most_dense):
     random, (matrix, _) = np.random.default_rng(0), ellipsoid(0, 100)
     step, vector = random.normal(size=(2, DIM))
     change = matrix.T @ matrix @ step
-    lesson = Lesson(step, change, *np.array([True, True, False, False]))
-    curvature = jax.jit(lambda lesson: no_curvature(DIM, float, most_dense).taught(lesson))(lesson)
+    secant = Secant(step, change, *np.array([True, True, False, False]))
+    curvature = jax.jit(lambda secant: no_curvature(DIM, float, most_dense).updated(secant))(secant)
     start = np.eye(DIM) * (step @ change) / (change @ change) if most_dense else np.diag(curvature.diagonal)
     side = np.eye(DIM) - np.outer(step, change) / (step @ change)
     expected = side @ start @ side.T + np.outer(step, step) / (step @ change)

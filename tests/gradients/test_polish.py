@@ -127,9 +127,9 @@ def looped(x):
     return lax.while_loop(lambda total: total < 10, lambda total: 2 * total, 1 + (x**2).sum())
 
 
-def planned(fun=CASES["valley"], space=BOX, on_host=False, **settings):
+def planned(fun=CASES["valley"], space=BOX, **settings):
     settings = {"polish": "auto", "max_evals": 10_000} | settings
-    return set_up(Request(fun, space, on_host, np.dtype("float32"), [], **settings))
+    return set_up(Request.of(fun, space, **settings), "float32")
 
 
 def gradient_stages(setup):
@@ -142,14 +142,14 @@ def test_an_objective_without_a_gradient(fun, cause):
         js.minimize(fun, BOX, polish="lbfgs")
     with pytest.raises(js.NoGradientError, match=f"Hybrid needs a gradient.*{cause}"):
         js.minimize(fun, BOX, method=js.Hybrid("pso"))
-    setup = planned(fun, on_host=cause == "host")
+    setup = planned(fun)
     assert not gradient_stages(setup) and setup.search.stages[-1].reserve == 0
     assert setup.notes[0].startswith("Polish was skipped") and cause in setup.notes[0]
 
 
 def test_only_auto_uses_gradients_unasked():
-    assert gradient_stages(planned()) == gradient_stages(planned(polish="lbfgs")) == ["Hopping"]
-    assert gradient_stages(planned(patience=100)) == ["Hopping", "Polish"]
+    assert gradient_stages(planned()) == gradient_stages(planned(polish="lbfgs")) == ["Hopping"] * 3
+    assert gradient_stages(planned(patience=100)) == [*["Hopping"] * 3, "Polish"]
     assert not gradient_stages(planned(polish=None))
     assert not gradient_stages(planned(method="pso"))
     assert not gradient_stages(planned(lambda x, key: x.sum(), noisy=True))
@@ -158,7 +158,7 @@ def test_only_auto_uses_gradients_unasked():
 
 def test_gradients_get_a_small_share_beside_whole_numbers():
     mixed = planned(lambda p: p[0] * p[1], [js.Int(0, 5), js.Real(0, 1)])
-    assert mixed.search.stages[-2].reserve == 300 and planned().search.stages[-2].reserve == 2000
+    assert mixed.search.stages[-2].reserve == 300 and planned().search.stages[-2].reserve == 500
 
 
 @pytest.mark.parametrize(("polish", "message"), [("bfgs", "Did you mean 'lbfgs'"), (optax.adam, r"optax.adam\(1e-3\)")])

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxswarm.applications.clustering.search import best_centres
 from jaxswarm.applications.weights import checked_weights
-from jaxswarm.core.pytree import whole_number
+from jaxswarm.core.checks import whole_number
 
 _FLOATS = [np.float64, np.float32]
 

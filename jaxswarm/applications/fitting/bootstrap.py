@@ -17,7 +17,7 @@ from jaxswarm.applications.fitting.misfit import Misfit
 from jaxswarm.applications.fitting.models import running_model
 from jaxswarm.applications.fitting.stack import Stack
 from jaxswarm.applications.fitting.uncertainty import leverage, tail
-from jaxswarm.core.pytree import suggest, whole_number
+from jaxswarm.core.checks import suggest, whole_number
 
 _KINDS = ("residuals", "wild")
 

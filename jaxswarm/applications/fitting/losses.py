@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxswarm.api.plan import resolve_method
 from jaxswarm.applications.fitting.losses import SQUARES, loss_named
-from jaxswarm.core.pytree import whole_number
+from jaxswarm.core.checks import whole_number
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jaxswarm.applications.projection.frames import find_inliers, span, unit
 from jaxswarm.applications.projection.indices import INDICES
 from jaxswarm.applications.projection.search import Index, best_direction, rate
-from jaxswarm.core.pytree import suggest, whole_number
+from jaxswarm.core.checks import suggest, whole_number
 
 _FLOATS = [np.float64, np.float32]
 

@@ -18,7 +18,7 @@ from jaxswarm.applications.selection.search import search
 from jaxswarm.applications.selection.tables import has_text, is_mixed_table
 from jaxswarm.applications.selection.validation import Data, Validator, fit_and_score, make_folds
 from jaxswarm.applications.weights import checked_weights
-from jaxswarm.core.pytree import whole_number
+from jaxswarm.core.checks import whole_number
 
 
 class SwarmFeatureSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):

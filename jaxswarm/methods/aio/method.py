@@ -10,9 +10,10 @@ from jax import Array
 from jaxswarm.core.backend import only_if
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import take
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.aio.automata import Automata, choose, learn, pursue
 from jaxswarm.methods.aio.evidence import Evidence

@@ -12,9 +12,10 @@ from jax import Array
 from jaxswarm.core.backend import by_backend, if_needed
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import computed_once
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.annealed.annealing import Annealing, accepts, first_temperature, halve, spread
 from jaxswarm.methods.annealed.neighbourhood import Guides, Offer, covering_period, update_guides

@@ -11,9 +11,10 @@ from jax import Array, lax
 from jaxswarm.core.backend import if_needed
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import computed_once, take
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import checked, coefficient, option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_for
 from jaxswarm.methods.cma.generation import Generation, Place, Summary

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxswarm.core.box import Box
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.protocol import Method
 from jaxswarm.core.pytree import coefficient, option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.sample import Sample
 from jaxswarm.core.scores import Record, Scores
 from jaxswarm.methods.cma.gaussian import Gaussian, Rates, Sums, adapt, rates_for
@@ -108,8 +109,10 @@ class AveragingCMA(Method):
             state.epoch.means + gaussian.mean,
             state.epoch.length + 1,
         )
-        sizes = {"spread": _typical(state.spread, spread), "slope": _typical(state.slope, jnp.linalg.norm(slope))}
-        return replace(state, gaussian=gaussian, epoch=epoch, random=state.random.next(), **sizes)
+        state = replace(
+            state, spread=_typical(state.spread, spread), slope=_typical(state.slope, jnp.linalg.norm(slope))
+        )
+        return replace(state, gaussian=gaussian, epoch=epoch, random=state.random.next())
 
     def move(self, state: State) -> State:
         progress = state.epoch.progress_since(state.last)

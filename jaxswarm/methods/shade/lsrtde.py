@@ -9,8 +9,9 @@ from jax import Array
 from jaxswarm.core.backend import if_needed
 from jaxswarm.core.box import Box
 from jaxswarm.core.layout import clamp, computed_once, take
+from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.pytree import option, pytree, select, size
-from jaxswarm.core.random import GENERATORS, Random
+from jaxswarm.core.random import Random
 from jaxswarm.core.scores import Scores
 from jaxswarm.methods.shade.parts import FEWEST, Generation, Shrinking, Successes, crossed, other_than, written
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from jaxswarm.api.plan import resolve_method
+from jaxswarm.core.checks import suggest, whole_number
 from jaxswarm.core.protocol import describe
-from jaxswarm.core.pytree import suggest, whole_number
 from jaxswarm.problems import benchmarks
 from jaxswarm.problems.problem import Problem
 from jaxswarm.studies.running.outside import ADAPTERS, Outside

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 from jaxswarm.problems.constraints import as_constraints
 from jaxswarm.problems.identity import Subject
 from jaxswarm.studies.running.entries import Entries

@@ -4,14 +4,14 @@ import itertools
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from jaxswarm.api.finish import NoGradientError
-from jaxswarm.api.minimize import minimize, set_up_as_asked, set_up_at_default_precision
+from jaxswarm.api.minimize import at_right_precision, minimize
 from jaxswarm.api.plan import resolve_method
 from jaxswarm.api.result import Result
 from jaxswarm.api.setup import Request, Setup
@@ -19,6 +19,7 @@ from jaxswarm.engine.compiled import CompiledDriver
 from jaxswarm.engine.ledger import Status, sample_counts
 from jaxswarm.engine.programs import precision
 from jaxswarm.problems.constraints import as_constraints
+from jaxswarm.problems.external import RaisedNote
 from jaxswarm.problems.problem import Problem
 from jaxswarm.problems.reach import is_ours
 from jaxswarm.problems.space import Space
@@ -76,19 +77,14 @@ class Pairing:
 
     def set_up(self, trials: range) -> Setup:
         """The search that `solve` would run."""
-        given, known = self._arguments(trials), {field.name for field in fields(Request)}
-        dtype = np.dtype(self.settings.dtype)
-        given.setdefault("polish", "auto")
-        given.update(fun=self.problem.fun, space=self.problem.space, on_host=self.on_host, dtype=dtype)
-        request = Request(**{name: given[name] for name in known & given.keys()})
-        return set_up_at_default_precision(request) if dtype == np.float64 else set_up_as_asked(request)
+        return at_right_precision(Request.of(self.problem.fun, self.problem.space, **self._arguments(trials)))
 
     def _require_allowed_gradients(self) -> None:
         by_method = getattr(resolve_method(self.method), "uses_gradient", False)
         if not self.record.gradients and (by_method or self.settings.options.get("polish") is not None):
-            asker = self.label if by_method else f"polish={self.settings.options['polish']!r}"
+            needed_by = self.label if by_method else f"polish={self.settings.options['polish']!r}"
             raise ValueError(
-                f"{asker} needs gradients, which the rules of {self.record.name} forbid. "
+                f"{needed_by} needs gradients, which the rules of {self.record.name} forbid. "
                 "Leave it out, or allow them with dataclasses.replace(problem, gradients=True)."
             )
 
@@ -121,7 +117,7 @@ class Pairing:
 
     def _notes(self, result: Result) -> dict[str, Any]:
         notes = {"tile": result.tile, "history_nfev": result.history_nfev.tolist()}
-        if raised := [note for note in result._notes if "raised" in note]:
+        if raised := [note for note in result._notes if isinstance(note, RaisedNote)]:
             notes["raised"] = " ".join(raised[0].split())[:_LONGEST_NOTE]
         if on_host(self.problem) and not self.record.noisy and np.isfinite((best := result.best()).fun):
             with suppress(ValueError):  # Options of a Choice that cannot be compared have no coordinates.
@@ -132,11 +128,10 @@ class Pairing:
     def solve(self, trials: range, **options: Any) -> Result:
         arguments = self._arguments(trials)
         if not isinstance(self.method, outside.Outside):
-            if self.settings.dtype == "float64":  # The default, which an objective that needs float32 can leave.
-                del arguments["dtype"]
             return minimize(self.problem.fun, self.problem.space, **arguments | options)
         if unknown := options.keys() - {"tile"}:
             raise ValueError(f"{self.label} is an outside optimiser, so it cannot take {min(unknown)}=.")
+        arguments["dtype"] = self.settings.dtype
         used = ("max_evals", "trials", "seed", "dtype", "target", "milestones")
         return outside.solve(self.method, self.problem, *(arguments[name] for name in used))
 
@@ -157,7 +152,7 @@ class Pairing:
                 "max_evals": self.record.max_evals,
                 "trials": trials,
                 "seed": self.record.seed,
-                "dtype": settings.dtype,
+                "dtype": None if settings.dtype == "float64" else settings.dtype,  # An objective may need float32.
                 "tile": settings.tile,
                 "progress": False,
                 "target": None if settings.target is None else self.origin + settings.target,

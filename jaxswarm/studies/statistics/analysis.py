@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 from jaxswarm.problems.benchmarks import suite_name
 from jaxswarm.studies.statistics import across, cec, curves, statistics
 from jaxswarm.studies.statistics.statistics import PROBLEM

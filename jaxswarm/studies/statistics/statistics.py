@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 
 PROBLEM = ["function", "dim"]
 CONFIDENCE = 0.95

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from jaxswarm.core.pytree import suggest
+from jaxswarm.core.checks import suggest
 from jaxswarm.studies.storing.manifest import Environment, MethodRecord, ProblemRecord, problem_title
 from jaxswarm.studies.storing.store import Cell, Part, Store, as_run, cut
 
