@@ -17,7 +17,7 @@ _ENDLESS = 1e30
 
 def large_stages(box: Box, max_evals: int, guesses: int) -> list[Stage]:
     """The whole search, for real variables without constraints or noise. It takes at most three programs."""
-    step = 0.05 if guesses else 0.2
+    step = 0.05 if guesses and box.home is None else 0.2  # Without bounds a guess only marks the centre.
     restarts = Stage(_limited((0.005, 0.2), _ENDLESS))
     if max_evals < _PROBING * box.dim:
         return [Stage(_limited((step, step), 0)), restarts]
