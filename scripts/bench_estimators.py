@@ -1,6 +1,7 @@
 """Compare the scikit-learn estimators with the usual tools: python scripts/bench_estimators.py [SECTION ...]
 
-Seconds are the median wall time of one fit, which leaves out compilation. Those of `memory` include it.
+Seconds are the median wall time of one fit, which leaves out compilation. Those of `memory` include it, and
+`timing` gives both.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from sklearn.decomposition import PCA, FastICA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SequentialFeatureSelector
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -149,6 +150,38 @@ def projection():
             show(label, type(model).__name__, found, f"median {np.median(cosines):.3f}", seconds)
 
 
+def timing():
+    """The seconds of a first fit, with any compilation, and of a second, on a small and a large input."""
+
+    def clustered(rows, features):
+        X = datasets.make_blobs(rows, features, centers=8, cluster_std=3, random_state=1)[0]
+        return (X,), [SwarmKMeans(8), KMeans(8, n_init=10)], lambda fit: f"sum of squares {fit.inertia_:.7g}"
+
+    def regressed(rows, features):
+        X, y = datasets.make_regression(rows, features, n_informative=8, noise=20, random_state=1)
+        models = [kind(Ridge(), n_features_to_select=5) for kind in (SwarmFeatureSelector, SequentialFeatureSelector)]
+        return (X, y), models, lambda fit: f"R² {cross_val_score(Ridge(), fit.transform(X), y).mean():.5f}"
+
+    def split(rows, features):
+        random = np.random.default_rng(1)
+        X, sides = random.normal(size=(rows, features)), random.choice([-3, 3], rows)
+        X[:, 0] += sides
+        X = X @ random.normal(size=(features, features))
+
+        def correlation(fit):
+            return f"correlation with the sides {abs(np.corrcoef(sides, fit.transform(X).T)[0, 1:]).max():.4f}"
+
+        return (X,), [ProjectionPursuit(1), FastICA()], correlation
+
+    for case in (clustered, regressed, split):
+        for rows, features in [(300, 12), (50_000, 20)]:
+            problem, models, quality = case(rows, features)
+            for model in models:
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    ((fit,), first), (_, again) = fit_each(model, [problem]), fit_each(model, [problem])
+                show(f"{rows:,} by {features}", type(model).__name__, f"first {first}", f"again {again}", quality(fit))
+
+
 def peak_memory(model, rows):
     X = blobs(rows)
     _, seconds = fit_each(model, [(X, X[:, 0] + X[:, 1] ** 2)])
@@ -167,7 +200,8 @@ def memory():
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (iris, clustering, interactions, nested, batched, projection, memory)}
+    parts = (iris, clustering, interactions, nested, batched, projection, timing, memory)
+    sections = {each.__name__: each for each in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; all by default")
     names = parser.parse_args().sections or sections
