@@ -104,8 +104,8 @@ def test_bounds_and_guesses_for_each_data_set():
 
 
 def test_the_options_of_swarms_are_checked_where_none_would_run():
-    with pytest.raises(ValueError, match="no method 'psoo'"):
-        js.fit_many(wave, X, YS, BOX, method="psoo")
+    with pytest.raises(ValueError, match="max_evals must be"):
+        js.fit_many(wave, X, YS, BOX, max_evals=0)
     with pytest.raises(ValueError, match=r"y\[1\], with its weights, is of size"):
         js.fit_many(wave, X, [YS[0], 1e200 * YS[1]], BOX)
 

@@ -12,6 +12,7 @@ from jaxswarm.applications.fitting.data import Given, dataset
 from jaxswarm.applications.fitting.display import FitWarning, troubles
 from jaxswarm.applications.fitting.many import split
 from jaxswarm.applications.fitting.parameters import Parameters
+from jaxswarm.applications.fitting.quick import FOR_MANY, FOR_ONE
 from jaxswarm.applications.fitting.result import Fit, Fits
 from jaxswarm.applications.fitting.settings import Settings
 from jaxswarm.applications.fitting.solution import LazyFits
@@ -39,6 +40,7 @@ def fit(
     method: Any = None,
     max_evals: int | None = None,
     seed: Any = 0,
+    thorough: bool = False,
 ) -> Fit:
     """Find the parameters with which `model(params, x)` comes closest to `y`. Bounds are needed, but no first guess.
 
@@ -61,14 +63,15 @@ def fit(
         method: Their method, as for `minimize`. The default is a ring PSO of 20 particles.
         max_evals: The budget of each swarm. The default is 250 times one more than the number of free parameters.
         seed: An int or a JAX key.
+        thorough: Whether the swarms search even if quick descents agree. They do under a robust loss or a `method`.
 
     Warns:
         FitWarning: If the fit failed, or a parameter is on a bound, ran away or cannot be identified.
     """
-    settings = Settings(absolute_sigma, nan_policy, loss, loss_scale, x0, searches, method, max_evals, seed)
+    settings = Settings(absolute_sigma, nan_policy, loss, loss_scale, x0, searches, method, max_evals, seed, thorough)
     given = _checked(model, space, Given(x, y, weights, sigma, settings.omit), settings)
     parameters = Parameters(Space(space, np.float64, x0))
-    result = solve(model, parameters, Stack.of([dataset(given)]), settings, thorough=True).fit(0)
+    result = solve(model, parameters, Stack.of([dataset(given)]), settings, FOR_ONE).fit(0)
     if found := troubles(result):
         warnings.warn(" ".join(found), FitWarning, stacklevel=2)
     return result
@@ -85,12 +88,11 @@ def fit_many(
     sigma: Any = None,
     trial_space: Any = None,
     trial_x0: Any = None,
-    thorough: bool = False,
     **options: Any,
 ) -> Fits:
     """Fit one model to many data sets at once, each with parameters of its own. Other options are those of `fit`.
 
-    A few quick descents come first. Only the data sets that they leave in doubt get the global search of `fit`.
+    Fewer quick descents must agree than in `fit`. Only the data sets that they leave in doubt get the swarms.
 
     Args:
         model: As for `fit`: it sees one data set at a time.
@@ -102,14 +104,13 @@ def fit_many(
         sigma: Likewise.
         trial_space: In place of `space`, one whose limits have a row for each data set.
         trial_x0: In place of `x0`, a guess for each data set, as rows.
-        thorough: Whether every data set gets the global search, as it always does under a robust loss.
     """
     settings = Settings(**options)
     labels, stacks = split(_checked(model, space, Given(x, y, weights, sigma, settings.omit), settings), shared_x)
     parameters = Parameters(Space(space, np.float64, settings.x0, trial_space, trial_x0))
     if (rows := parameters.space.trials) not in (None, len(labels)):
         raise ValueError(f"y has {len(labels):,} data sets, but trial_space or trial_x0 has {rows:,} rows.")
-    fits = LazyFits([solve(model, parameters, stack, settings, thorough) for stack in stacks])
+    fits = LazyFits([solve(model, parameters, stack, settings, FOR_MANY) for stack in stacks])
     overview = fits.overview()
     if len(troubled := np.flatnonzero(overview.troubled)):
         first = f"Data set {labels[troubled[0]]!r}: {' '.join(troubles(fits[troubled[0]]))}"

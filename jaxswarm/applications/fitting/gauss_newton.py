@@ -18,6 +18,7 @@ from jaxswarm.problems.objective import Traced
 
 _LEAST_DAMPING = 1e-6  # As a multiple of the cost. No descent counts as converged under more than `_LIGHT`.
 _LIGHT = 1e-1
+_FEWEST_COMPILED = 2000  # Observations in all. With fewer, NumPy is done before one more program has compiled.
 
 
 def slide(misfit: Misfit, starts: Points, tolerance: float, iterations: int, damping: float = 1.0) -> Points:
@@ -99,7 +100,7 @@ def _step(products: np.ndarray, rate: np.ndarray, springs: np.ndarray) -> tuple[
 def _products(misfit: Misfit, values: np.ndarray, sets: np.ndarray) -> np.ndarray:
     """[J r]'[J r] for the Jacobian J and the residuals r at each column of `values`, with the descents last."""
     model, points = misfit.model, values.T
-    if not isinstance(model, TracedModel) or model.jacobian is None:
+    if not isinstance(model, TracedModel) or model.jacobian is None or misfit.y.size < _FEWEST_COMPILED:
         return _products_in_numpy(misfit, points, sets)
     traces, whitening = (model.prediction, model.jacobian), jax.device_put(model.stack.first.whitening)
 

@@ -3,6 +3,9 @@
 All data sets meet the same random numbers, so that none depends on which others are fitted with it.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxswarm.applications.fitting.data import columns_of, weighted
@@ -12,31 +15,36 @@ from jaxswarm.applications.fitting.misfit import Misfit
 from jaxswarm.applications.fitting.search import Outcome, ties
 from jaxswarm.applications.fitting.starts import likely_starts
 
-_ROUNDS = [
-    (4, 1024),
-    (4, 256),
-    (8, 256),
-    (16, 64),
-    (32, 16),
-]  # Descents, and the points that each picks its start from.
-_FEW, _MANY = 4, 24  # Descents that must agree on a fit that looks right, and on one that does not.
-_PER_DISSENTER = 3  # How many more, for each descent that ended elsewhere and is a contender.
+_PER_DISSENTER = 3  # How many more descents must agree, for each that ended elsewhere and is a contender.
 _CONTENDER = 3  # It has at most this many times the cost of the best fit, and explains at least half as much.
 _PATTERN = 2.5  # Standard errors of the residuals' autocorrelation, beyond which they do not look like noise.
 _UNEXPLAINED = 0.5  # The largest share of the data's variation that a fit which looks right leaves.
 _INFLATION = 20  # Of a variance by the other parameters. Beyond it a term is wasted, which may do more elsewhere.
 
 
-def quick_search(misfit: Misfit, guesses: Points, seed: list[int]) -> tuple[Outcome, np.ndarray]:
+class Standard(NamedTuple):
+    """How much evidence settles a fit."""
+
+    rounds: list[tuple[int, int]]  # Descents, and the random points that each picks its start from.
+    if_right: float  # Descents that must agree on a fit that looks right.
+    otherwise: float
+
+
+FOR_MANY = Standard([(4, 1024), (4, 256), (8, 256), (16, 64), (32, 16)], 4, 24)
+FOR_ONE = Standard([(32, 64), (32, 16)], 24, math.inf)  # Beside compiling, a lone fit's descents cost nothing.
+
+
+def quick_search(misfit: Misfit, guesses: Points, standard: Standard, seed: list[int]) -> tuple[Outcome, np.ndarray]:
     """The best fit to each data set so far, and whether it is settled."""
     random, sets = np.random.default_rng([*seed, 1, 1]), np.arange(len(misfit.y))
     variation = np.concatenate([_variation(misfit, rows) for rows in misfit.batches(len(sets))])
-    settled, going, left = np.zeros(len(sets), bool), np.ones(len(sets), bool), sum(count for count, _ in _ROUNDS)
+    settled, going = np.zeros(len(sets), bool), np.ones(len(sets), bool)
+    left = sum(count for count, _ in standard.rounds)
     ends = take(guesses, slice(0))
-    for turn, (count, choices) in enumerate(_ROUNDS):
+    for turn, (count, choices) in enumerate(standard.rounds):
         starts = likely_starts(misfit, sets[going], count, choices, random)
         ends = join(ends, slide(misfit, starts if turn else join(starts, guesses), 1e-7, 30, damping=0.03))
-        lacking, left = _lacking(misfit, take(ends, going[ends.sets]), variation), left - count
+        lacking, left = _lacking(misfit, take(ends, going[ends.sets]), variation, standard), left - count
         settled[going], going[going] = lacking <= 0, (lacking > 0) & (lacking <= left)
         if not going.any():
             break
@@ -49,7 +57,7 @@ def _best(ends: Points) -> Points:
     return take(ends, order[np.flatnonzero(np.diff(ends.sets[order], prepend=-1))])
 
 
-def _lacking(misfit: Misfit, ends: Points, variation: np.ndarray) -> np.ndarray:
+def _lacking(misfit: Misfit, ends: Points, variation: np.ndarray, standard: Standard) -> np.ndarray:
     """How many more descents must agree with each data set's best. A bound gathers them from many valleys."""
     best = _best(ends)
     place = np.searchsorted(best.sets, ends.sets)
@@ -60,7 +68,8 @@ def _lacking(misfit: Misfit, ends: Points, variation: np.ndarray) -> np.ndarray:
     right = np.concatenate([_leaves_noise(misfit, take(best, rows)) for rows in misfit.batches(len(best.sets))])
     right &= (best.costs < _UNEXPLAINED * variation[best.sets]) & (inflation(misfit, best) < _INFLATION)
     on_bound = misfit.model.bounds.of(best.sets).touched_by(best.values).any(axis=1)
-    return np.where(right, _FEW, _MANY) + 2 * _FEW * on_bound + _PER_DISSENTER * dissenters - witnesses
+    needed = np.where(right, standard.if_right, standard.otherwise) + 2 * standard.if_right * on_bound
+    return needed + _PER_DISSENTER * dissenters - witnesses
 
 
 def _leaves_noise(misfit: Misfit, fits: Points) -> np.ndarray:

@@ -5,7 +5,6 @@ import numbers
 from dataclasses import dataclass
 from typing import Any
 
-from jaxswarm.api.plan import resolve_method
 from jaxswarm.applications.fitting.losses import SQUARES, loss_named
 from jaxswarm.core.checks import whole_number
 
@@ -21,6 +20,7 @@ class Settings:
     method: Any = None
     max_evals: int | None = None
     seed: Any = 0
+    thorough: bool = False
 
     @property
     def omit(self) -> bool:
@@ -37,8 +37,6 @@ class Settings:
         whole_number("searches", self.searches, 1, 10_000)
         if self.max_evals is not None:
             whole_number("max_evals", self.max_evals)
-        if self.method is not None:
-            resolve_method(self.method)
         robust, scale = self.robust, self.loss_scale
         if scale is not None and not (robust and isinstance(scale, numbers.Real) and 0 < float(scale) < math.inf):
             raise ValueError(f"loss_scale is {scale!r}, but it must be a positive number and go with a robust loss.")

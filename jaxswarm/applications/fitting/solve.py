@@ -12,7 +12,7 @@ from jaxswarm.applications.fitting.losses import loss_named
 from jaxswarm.applications.fitting.misfit import Misfit
 from jaxswarm.applications.fitting.models import running_model
 from jaxswarm.applications.fitting.parameters import Parameters
-from jaxswarm.applications.fitting.quick import quick_search
+from jaxswarm.applications.fitting.quick import Standard, quick_search
 from jaxswarm.applications.fitting.search import search, search_with_unknown_scale
 from jaxswarm.applications.fitting.settings import Settings
 from jaxswarm.applications.fitting.solution import Findings, Solution, findings_of
@@ -21,7 +21,7 @@ from jaxswarm.applications.fitting.swarms import survey
 
 
 def solve(
-    function: Callable[..., Any], parameters: Parameters, stack: Stack, settings: Settings, thorough: bool
+    function: Callable[..., Any], parameters: Parameters, stack: Stack, settings: Settings, standard: Standard
 ) -> Solution:
     _require_enough(stack, parameters)
     if settings.robust and stack.first.whitening is not None:
@@ -30,10 +30,10 @@ def solve(
     with running_model(function, parameters, stack) as model:
         misfit = Misfit.of(model, loss_named(settings.loss), settings.loss_scale)
         guesses, sets = _guesses(misfit), np.arange(len(stack))
-        if thorough or settings.robust:
+        if settings.thorough or settings.robust or settings.method is not None:
             found = _searched(misfit, sets, guesses, settings, seed)
         else:
-            outcome, settled = quick_search(misfit, guesses, seed)
+            outcome, settled = quick_search(misfit, guesses, standard, seed)
             found = findings_of(misfit, outcome, settings.absolute_sigma)
             doubtful = ~settled | (found.unidentified | found.ran_away).any(axis=1)
             if doubtful.any():

@@ -1,7 +1,7 @@
 """Cross-validation of linear models on many subsets in one compiled program."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import gen_batches
 
 from jaxswarm.applications.padding import padded, padded_size
 from jaxswarm.applications.selection.tables import has_text
@@ -26,6 +27,8 @@ _KNOWN = {"alpha", "C", "copy_X", "copy", "n_jobs", "random_state", "verbose"}
 # Rows times the square of a subset's padded width. Beyond it arithmetic outweighs scikit-learn's cost for each call.
 _MOST_WORK, _MOST_LOGISTIC_WORK = 30_000_000, 4_000_000
 _LEAST_WIDTH = 16
+_MOST_MOMENTS = 2_000_000  # Folds times the square of the padded features.
+_BLOCK = 4096  # Rows. Beyond it compiling takes less time than scoring, so features are padded less.
 
 
 def _mean(amounts: Array, weights: Array) -> Array:
@@ -85,6 +88,14 @@ _METRICS = {
 }
 
 
+class Moments(NamedTuple):
+    """Weighted sums over the training rows, from which least squares on any subset needs no pass over them."""
+
+    mass: Any  # (folds,)
+    means: Any  # (folds, features + 1), with the target last.
+    scatter: Any  # (folds, features + 1, features + 1), about those means.
+
+
 @pytree
 class LinearScorer:
     """Data and folds, padded with rows of no weight. A fold is a weight for each row."""
@@ -95,6 +106,7 @@ class LinearScorer:
     test: Array
     penalty: Array
     standardise: Array
+    moments: Moments | None  # None for logistic regression, and for too many features.
     logistic: bool = static()
     metric: Metric = static()
 
@@ -103,7 +115,7 @@ class LinearScorer:
         sizes = subsets.sum(1)
         widths = np.maximum(2 ** np.ceil(np.log2(sizes + 1)).astype(int), _LEAST_WIDTH)  # One place is the intercept's.
         scores = np.full(len(subsets), np.nan)
-        for width in np.unique(widths[_pays(len(self.y), widths, self.logistic)]):
+        for width in np.unique(widths[_pays(len(self.y), widths, self.logistic, self.moments is not None)]):
             alike = np.flatnonzero(widths == width)
             for batch in np.split(alike, range(_BATCH, len(alike), _BATCH)):
                 chosen = padded(np.argsort(~subsets[batch], 1, kind="stable")[:, :width], _BATCH, width)
@@ -126,23 +138,37 @@ def linear_scorer(
     if not isinstance(X, np.ndarray) or has_text(X) or not np.isfinite(X).all():
         return None
     rows, logistic = padded_size(len(X), 128), type(model) is LogisticRegression
-    if not _pays(rows, _LEAST_WIDTH, logistic) or len(folds) * len(X) > _MOST_FOLD_ROWS:
+    features = padded_size(X.shape[1], 64 if rows <= _BLOCK else 4)
+    summed = not logistic and len(folds) * features**2 <= _MOST_MOMENTS
+    if not _pays(rows, _LEAST_WIDTH, logistic, summed) or len(folds) * len(X) > _MOST_FOLD_ROWS:
         return None
-    columns = padded((X - X.mean(0, dtype=np.float64)).T, padded_size(X.shape[1], 64), rows)
+    columns, target = padded((X - X.mean(0, dtype=np.float64)).T, features, rows), padded(target, rows)
     row_weights = padded(np.ones(len(X)) if weights is None else weights, rows)
     train, test = (
         row_weights * np.array([np.bincount(np.arange(len(X))[part], minlength=rows) for part in parts])
         for parts in zip(*folds, strict=True)
     )
+    moments = (
+        Moments(*map(np.array, zip(*(_moments(columns, target, w) for w in train), strict=True))) if summed else None
+    )
     with jax.enable_x64(True):
-        arrays = jax.device_put(
-            (columns, padded(target, rows), train, test, np.float64(penalty), np.bool_(before != []))
-        )
+        arrays = jax.device_put((columns, target, train, test, np.float64(penalty), np.bool_(before != []), moments))
     return LinearScorer(*arrays, logistic, metric)  # type: ignore[call-arg]
 
 
-def _pays(rows: int, width: Any, logistic: bool) -> Any:
-    return rows * width**2 <= (_MOST_LOGISTIC_WORK if logistic else _MOST_WORK)
+def _moments(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) -> Moments:
+    """Those of one fold."""
+    with np.errstate(invalid="ignore"):  # A fold of no weight gets NaN, which leaves it to scikit-learn.
+        means = np.append(columns @ weights, target @ weights) / weights.sum()
+    scatter = np.zeros((len(means), len(means)))
+    for block in gen_batches(len(target), _BLOCK):
+        centred = np.vstack([columns[:, block], target[block]]) - means[:, None]
+        scatter += (centred * weights[block]) @ centred.T
+    return Moments(weights.sum(), means, scatter)
+
+
+def _pays(rows: int, width: Any, logistic: bool, summed: bool) -> Any:
+    return (width**3 if summed else rows * width**2) <= (_MOST_LOGISTIC_WORK if logistic else _MOST_WORK)
 
 
 def _is_plain(step: Any) -> bool:
@@ -175,42 +201,69 @@ def _target(model: Any, y: Any, folds: Sequence[tuple]) -> np.ndarray | None:
 @jax.jit
 def _score(scorer: LinearScorer, chosen: Array, sizes: Array) -> Array:
     def cross_validate(index: Array, size: Array) -> Array:
-        used = jnp.arange(len(index)) < size
-        columns = jnp.where(used[:, None], scorer.columns[index], 0)
+        def on_fold(fold: tuple) -> Array:
+            train, test, moments = fold
+            if moments is None:
+                output, sound = _fit_to_rows(scorer, index, size, train)
+            else:
+                output, sound = _fit_to_moments(scorer, index, size, moments)
+            return jnp.where(sound & jnp.isfinite(output).all(), scorer.metric(scorer.y, output, test), jnp.nan)
 
-        def on_fold(fold: tuple[Array, Array]) -> Array:
-            output, sound = _fit(scorer, columns, used, fold[0])
-            return jnp.where(sound, scorer.metric(scorer.y, output, fold[1]), jnp.nan)
-
-        return lax.map(on_fold, (scorer.train, scorer.test)).mean()
+        return lax.map(on_fold, (scorer.train, scorer.test, scorer.moments)).mean()
 
     return lax.map(lambda subset: lax.cond(subset[1] > 0, cross_validate, lambda *_: jnp.nan, *subset), (chosen, sizes))
 
 
-def _fit(scorer: LinearScorer, columns: Array, used: Array, weights: Array) -> tuple[Array, Array]:
+class _Standardised:
+    """A subset in standard units, where it is best conditioned. Only the penalty depends on the scaler.
+
+    The last place is the intercept's.
+    """
+
+    def __init__(self, scorer: LinearScorer, size: Array, means: Array, variances: Array) -> None:
+        self.live = (jnp.arange(len(means)) < size) & (variances > 1e-20 * (variances + means**2))
+        variances = jnp.where(self.live, variances, 1)
+        self.factors = jnp.where(self.live, 1 / jnp.sqrt(variances), 0)
+        self.own_units = jnp.where(scorer.standardise, 1, variances)
+        self.penalties = jnp.where(self.live, scorer.penalty / self.own_units, 1).at[-1].set(0)
+
+    def solve(self, curvature: Array, pull: Array) -> tuple[Array, Array]:
+        """The penalised solution, and whether it can be trusted."""
+        factor = jnp.linalg.cholesky(curvature + jnp.diag(self.penalties))
+        # Judged in the model's own units, where LinearRegression discards small singular values.
+        pivots = jnp.diag(factor) ** 2 * self.own_units
+        least, most = pivots.min(where=self.live, initial=jnp.inf), pivots.max(where=self.live, initial=0)
+        return cho_solve((factor, True), pull), least * _WORST_CONDITION > most
+
+
+def _fit_to_moments(scorer: LinearScorer, index: Array, size: Array, moments: Moments) -> tuple[Array, Array]:
     """The fitted model's output on every row, and whether the fit can be trusted."""
-    centred = columns - (columns @ weights / weights.sum())[:, None]
-    variances = centred**2 @ weights / weights.sum()
-    constant = variances <= 1e-20 * (columns**2 @ weights / weights.sum())
-    # The solve is always in standard units, where it is best conditioned. Only the penalty depends on the scaler.
-    variances = jnp.where(constant, 1, variances)
-    design = jnp.where(constant[:, None], 0, centred / jnp.sqrt(variances)[:, None]).at[-1].set(1)
-    penalties = jnp.where(constant, 1, scorer.penalty / jnp.where(scorer.standardise, 1, variances)).at[-1].set(0)
+    means, scatter = moments.means[index], moments.scatter[index[:, None], index]
+    subset = _Standardised(scorer, size, means, jnp.diag(scatter) / moments.mass)
+    curvature = (scatter * subset.factors * subset.factors[:, None]).at[-1, -1].set(moments.mass)
+    coefficients, sound = subset.solve(curvature, moments.scatter[index, -1] * subset.factors)
+    slopes = coefficients * subset.factors
+    intercept = jnp.full_like(scorer.y, moments.means[-1] - slopes @ means)
+    # A column at a time, since a copy of them all would not stay in the cache.
+    return lax.fori_loop(0, size, lambda at, total: total + slopes[at] * scorer.columns[index[at]], intercept), sound
+
+
+def _fit_to_rows(scorer: LinearScorer, index: Array, size: Array, weights: Array) -> tuple[Array, Array]:
+    """The same from the rows themselves."""
+    columns = scorer.columns[index]
+    means = columns @ weights / weights.sum()
+    centred = columns - means[:, None]
+    subset = _Standardised(scorer, size, means, centred**2 @ weights / weights.sum())
+    design = (centred * subset.factors[:, None]).at[-1].set(1)
 
     def solve(curvatures: Array, pull: Array) -> tuple[Array, Array]:
-        factor = jnp.linalg.cholesky((design * curvatures) @ design.T + jnp.diag(penalties))
-        # Judged in the model's own units, where LinearRegression discards small singular values.
-        pivots = jnp.diag(factor) ** 2 * jnp.where(scorer.standardise, 1, variances)
-        live = used & ~constant
-        sound = pivots.min(where=live, initial=jnp.inf) * _WORST_CONDITION > pivots.max(where=live, initial=0)
-        return cho_solve((factor, True), pull), sound
+        return subset.solve((design * curvatures) @ design.T, pull)
 
     if scorer.logistic:
-        coefficients, sound = _newton(solve, design, penalties, scorer.y, weights)
+        coefficients, sound = _newton(solve, design, subset.penalties, scorer.y, weights)
     else:
         coefficients, sound = solve(weights, design @ (weights * scorer.y))
-    output = coefficients @ design
-    return output, sound & jnp.isfinite(output).all()
+    return coefficients @ design, sound
 
 
 def _newton(solve: Callable, design: Array, penalties: Array, y: Array, weights: Array) -> tuple[Array, Array]:
