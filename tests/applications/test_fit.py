@@ -101,7 +101,15 @@ def test_a_numpy_model_that_raises_in_part_of_the_box(plain, vectorized):
             raise ArithmeticError("The solver failed.")
         return decay(p.T[..., None], x, np)
 
-    fit = js.fit(js.external(model, vectorized), pd.DataFrame({"t": X}), Y, BOX, searches=2, max_evals=100)
+    fit = js.fit(
+        js.external(model, vectorized),
+        pd.DataFrame({"t": X}),
+        Y,
+        BOX,
+        searches=2,
+        max_evals=100,
+        thorough=not vectorized,
+    )
     np.testing.assert_allclose([fit.params, fit.stderr], [plain.params, plain.stderr], rtol=1e-6)
     np.testing.assert_allclose(fit.predict([1, 2]), plain.predict([1, 2]), rtol=1e-6)
     np.testing.assert_allclose(fit.bootstrap(20).samples, plain.bootstrap(20).samples, rtol=1e-5)

@@ -58,6 +58,21 @@ def test_only_doubtful_data_sets_get_swarms_and_none_depends_on_the_others(plain
     assert (turned[10].descents, turned[10].agreeing) == (mixed[0].descents, mixed[0].agreeing)
 
 
+def test_a_lone_fit_gets_swarms_if_it_is_in_doubt_or_asks_for_them(searched):
+    line = js.external(lambda p, x: p[:, :1] * x, vectorized=True)
+    noise, counts = YS[0] - wave(TRUTHS[0], X, np), []
+    for y, options in [
+        (X + noise, {}),
+        (X + np.sin(X), {}),
+        (X + noise, {"thorough": True}),
+        (X + noise, {"method": js.PSO(particles=10)}),
+    ]:
+        fit = js.fit(line, X, y, [(0, 9)], searches=1, max_evals=40, **options)
+        assert fit.params[0] == pytest.approx(X @ y / (X @ X))
+        counts.append(len(searched))
+    assert counts == [0, 1, 2, 3]
+
+
 def test_each_layout_gives_the_same_fits(plain):
     names = [f"well {n}" for n in range(9)]
     table, sigma = pd.DataFrame(YS[:9].T, columns=names), np.repeat(np.arange(1.0, 10), len(X)).reshape(9, -1)

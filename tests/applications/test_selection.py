@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from jaxswarm.applications.selection import linear
 from jaxswarm.applications.selection.linear import linear_scorer
 from jaxswarm.applications.selection.memo import Memo
 from jaxswarm.applications.selection.search import search
@@ -126,6 +127,15 @@ def test_batched_scores_are_scikit_learns(model, scoring):
 )
 def test_other_models_are_not_batched(model, scoring, y):
     assert linear_scorer(model, scoring, X, y, FOLDS) is None
+
+
+def test_moments_summed_in_blocks_and_a_pass_over_the_rows_give_scikit_learns_scores(monkeypatch):
+    subsets = np.random.default_rng(0).random((3, 10)) < 0.5
+    expected = [cross_val_score(Ridge(30), X[:, each], Y, cv=FOLDS).mean() for each in subsets]
+    monkeypatch.setattr(linear, "gen_batches", lambda rows, _: [slice(50), slice(50, rows)])
+    np.testing.assert_allclose(linear_scorer(Ridge(30), None, X, Y, FOLDS)(subsets), expected)
+    monkeypatch.setattr(linear, "_MOST_MOMENTS", 0)
+    np.testing.assert_allclose(linear_scorer(Ridge(30), None, X, Y, FOLDS)(subsets), expected)
 
 
 def test_default_logistic_regression_is_batched():
