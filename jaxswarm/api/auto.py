@@ -6,7 +6,6 @@ points, and the family that found the best point gets what is left. Like stages 
 
 import enum
 from dataclasses import replace
-from typing import Any
 
 from jaxswarm.api.large import LARGE, large_stages
 from jaxswarm.api.task import Task
@@ -19,13 +18,12 @@ from jaxswarm.methods.lines import Lines
 from jaxswarm.methods.noise.averaging import AveragingCMA
 from jaxswarm.methods.reorder import Reorder
 from jaxswarm.methods.scatter import Scatter
-from jaxswarm.methods.shade.lshade import LSHADE
 from jaxswarm.methods.shade.lsrtde import LSRTDE
 
 REVISION = 2  # As for a method.
-T: Any = dict(med=5, sp=0.04, sc=0.12, mp=0.0, mc=0.12, srt=0.48, pop=250, sh=9, always=0, hp=400, hc=0.35, end=0.03)
 
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
+_EVOLVING = 2000  # Evaluations per dimension from which a shrinking population has time to converge.
 _FEWEST_GENERATIONS = 15
 _ENDLESS = 1e30
 _JUMPS = 24  # Descents of SQP in a row that may gain nothing.
@@ -52,8 +50,8 @@ def auto_stages(task: Task) -> list[Stage]:
     if task.constrained or box.discrete is not None:
         return stages + _in_narrow_regions(task)
     if task.gradients:
-        descents = Hopping(patience=T["hp"] * box.dim)
-        stages += [Stage(descents, cap=int(T["hc"] * budget), family=Family.DESCENTS)]
+        descents = Hopping(patience=min(600 * box.dim, budget // 4) if budget < _EVOLVING * box.dim else 400 * box.dim)
+        stages += [Stage(descents, cap=budget // 3, family=Family.DESCENTS)]
     if box.dim > LARGE:
         return stages + large_stages(box, budget, task.guesses)
     return stages + _first_run(task) + _contest(task)
@@ -74,39 +72,38 @@ def _first_run(task: Task) -> list[Stage]:
     """One run of CMA-ES. Then, if the budget has room, line searches along the axes and a run to finish them."""
     small, step, dim, budget = _small(task), _first_step(task), task.box.dim, task.max_evals
     first = _runs(small, 0, step, step, warm=True)
-    first = replace(first, cap=budget // 8) if task.gradients else first  # Descents have dealt with a smooth valley.
-    if task.constrained or budget < 400 * dim:
-        return [replace(first, cap=budget // 4) if task.constrained else first]
-    sweeps = min(200 * dim, budget // 8 if task.gradients else budget // 4)
-    lines = Stage(Lines(_for_workers(8, task)), cap=4 * sweeps if not task.gradients else min(4 * sweeps, budget // 6))
-    return [replace(first, reserve=sweeps), lines, _finish(task, 1e-5)]
+    if task.constrained:
+        return [replace(first, cap=budget // 4)]
+    if task.gradients:  # Descents have dealt with any smooth valley, and have tried single variables.
+        first = replace(first, cap=budget // 8)
+    if budget < (_EVOLVING if task.gradients else 400) * dim:
+        return [first]
+    sweeps = min(200 * dim, budget // 4)
+    return [replace(first, reserve=sweeps), Stage(Lines(_for_workers(8, task)), cap=4 * sweeps), _finish(task, 1e-5)]
 
 
 def _contest(task: Task) -> list[Stage]:
+    """A turn for each family, then the rest for the leader, and what that leaves for small runs."""
     dim, budget, small = task.box.dim, task.max_evals, _small(task)
-    large = T["med"] * small if budget >= _GENERATIONS * T["med"] * small else small
-    end = int(T["end"] * budget)
-
-    def small_runs(patience: float, **settings: Any) -> Stage:
-        return replace(_runs(small, patience, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS, **settings)
-
-    def large_runs(patience: float, shortest: float, revisit: float, **settings: Any) -> Stage:
-        return replace(_runs(large, patience, shortest, 0.15, revisit), family=Family.LARGE_RUNS, **settings)
-
-    stages = [Stage(Hopping(), cap=budget // 3, family=Family.DESCENTS, if_leading=True)] * task.gradients
-    stages += [large_runs(T["mp"] * budget, 0.04, 0), small_runs(T["sp"] * budget, cap=int(T["sc"] * budget))]
-    if budget >= 2000 * dim:
-        share = T["srt"] if budget >= 8000 * dim else T["srt"] * T.get("lo", 0.65)
-        evolution = LSRTDE(_members(share * budget / T["pop"], dim), batch_size=_for_workers(32, task))
-        first = Stage(evolution, cap=int(share * budget), reserve=end, afresh=True, family=Family.EVOLUTION)
-        second = LSHADE(_members(share * budget / T["pop"] / 2, dim), batch_size=evolution.batch_size)
-        stages += [first]
-        if T["always"]:
-            stages += [replace(first, method=second, cap=int(T["always"] * budget))]
-        stages += [small_runs(T.get("sp2", 1) * budget, reserve=end, if_leading=True)]
-        stages += [large_runs(T.get("mp2", 1) * budget, 0.01, 0.6, reserve=end, if_leading=True)]
-        stages += [replace(first, method=second if T["sh"] else evolution, cap=budget), _finish(task, 1e-3)]
-    return [*stages, _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1)]
+    large, last = 5 * small if budget >= _GENERATIONS * 5 * small else small, budget // 50
+    small_runs = replace(_runs(small, budget // 60, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS)
+    large_runs = replace(_runs(large, 0, 0.04, 0.15), family=Family.LARGE_RUNS)
+    descents = [Stage(Hopping(), reserve=last, family=Family.DESCENTS, if_leading=True)] * task.gradients
+    turns, closing = (
+        [large_runs, replace(small_runs, cap=budget // 16)],
+        _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1),
+    )
+    if budget < _EVOLVING * dim:
+        return [*descents, *turns, closing]
+    share = budget // 2 if budget >= 4 * _EVOLVING * dim else budget // 5
+    members = LSRTDE(_members(share / 250, dim), batch_size=_for_workers(32, task))
+    evolution = Stage(members, cap=share, reserve=last, afresh=True, family=Family.EVOLUTION)
+    more = [
+        replace(small_runs, method=replace(small_runs.method, restart_patience=_ENDLESS)),  # type: ignore[type-var]
+        replace(large_runs, method=_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6).method),
+    ]
+    leaders = [*descents, *(replace(stage, reserve=last, if_leading=True) for stage in more)]
+    return [*turns, evolution, *leaders, replace(evolution, cap=budget), _finish(task, 1e-3), closing]
 
 
 def _in_narrow_regions(task: Task) -> list[Stage]:

@@ -19,7 +19,7 @@ _DECREASE, _FLATTENING = 1e-4, 0.9  # The constants of the weak Wolfe conditions
 _FIRST_STEP, _LONGEST_STEP = 0.01, 0.2
 _MOST_IDLE = 24  # Evaluations without a lower value, after which the curvature is forgotten.
 _NUDGES = 3
-_SETTLED = 1e-3
+_SETTLED = 1e-2
 _MOST_DENSE = 64
 
 

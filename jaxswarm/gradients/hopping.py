@@ -18,7 +18,8 @@ from jaxswarm.gradients.descent import Descent, advance, descents_at
 from jaxswarm.gradients.polish import Allowance
 
 _FIRST_REACH = 0.1  # Of the width.
-_ANYWHERE = 0.08
+_ANYWHERE, _SHAKEN = 0.12, 0.3  # Shares of the jumps. The others draw some coordinates again.
+_FOLLOWING = 0.4  # The share of jumps that set out from the best minimum of all.
 _BASIN = 1e-6  # A smaller relative gain is only polish.
 
 
@@ -84,14 +85,16 @@ class Hopping(Method):
         returned = (jnp.abs(descents.point - state.homes) <= 0.1 * state.reach[:, None] * state.box.width).all(-1)
         reach = clamp(state.reach * jnp.where(ended, jnp.where(returned, 1.2, 0.95), 1), 1e-4, 0.5)
         homes = jnp.where(better[:, None], descents.point, state.homes)
-        starts = jumped(homes, reach, state.box, state.random)
+        home_scores = descents.score.where(better, state.home_scores)
+        follows = state.random.uniform("follows", (self.walkers, 1), jnp.float32) < _FOLLOWING
+        starts = jumped(jnp.where(follows, homes[home_scores.argbest()], homes), reach, state.box, state.random)
         allowance = state.allowance.paid(state.live)
         gains = descents.score.value.min() < best.value - _BASIN * jnp.abs(best.value)
         return replace(
             state,
             descents=jax.vmap(Descent.sent_to)(descents, starts, ended),
             homes=homes,
-            home_scores=descents.score.where(better, state.home_scores),
+            home_scores=home_scores,
             reach=reach,
             age=jnp.where(ended, 0, age),
             fruitless=jnp.where(gains, 0, state.fruitless + state.live.sum(dtype=jnp.int32)),
@@ -105,11 +108,10 @@ class Hopping(Method):
 
 
 def jumped(homes: Array, reach: Array, box: Box, random: Random) -> Array:
-    """Shake every coordinate, or throw a few of them far, or now and then start anywhere in the box."""
+    """Shake every coordinate, or draw some of them again, or now and then all of them."""
     count, dim = homes.shape
     kind, length = random.pair("kind", (count, 1), homes.dtype)
     chance, place = random.pair("jump", homes.shape, homes.dtype)
-    shake = 2 * length * reach[:, None] * (2 * place - 1)
-    thrown = (chance * dim < 1) | (jnp.arange(dim) == random.index("sure", (count, 1), dim))
-    step = jnp.where(kind < 0.5 + _ANYWHERE / 2, shake, jnp.where(thrown, length * (2 * place - 1), 0))
-    return jnp.where(kind < _ANYWHERE, box.at(place), box.travel(homes, step * box.width)[0])
+    shaken, _ = box.travel(homes, 2 * length * reach[:, None] * (2 * place - 1) * box.width)
+    drawn = (kind < _ANYWHERE) | (chance < 0.6 * length) | (jnp.arange(dim) == random.index("sure", (count, 1), dim))
+    return jnp.where(kind > 1 - _SHAKEN, shaken, jnp.where(drawn, box.at(place), homes))

@@ -69,7 +69,7 @@ def test_the_clock_stops_a_run_with_all_trials_under_way():
 
 def test_a_noisy_objective_gets_a_fresh_key_for_every_evaluation():
     r = quick(lambda x, key: jax.random.uniform(key), noisy=True, trials=200, max_evals=100)
-    assert stats.kstest(r.fun, stats.beta(1, 100).cdf).pvalue > 1e-3
+    assert stats.kstest((r.fun - 0.5) / r.fun_stderr, stats.t(9).cdf).pvalue > 1e-3
 
 
 def test_works_under_jit_and_under_vmap_over_args_bounds_and_coefficients():

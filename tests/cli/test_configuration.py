@@ -39,7 +39,7 @@ def test_the_default_is_the_sources_experiment():
     assert {(p.dim, p.instance) for p in problems} == {(30, 1)}
     assert {METHODS[name]().particles for name in configuration.settings.methods} == {50}
     options = experiment.options(configuration.settings)
-    assert (options["trials"], options["max_evals"], options["dtype"]) == (None, None, "float64")
+    assert (options["trials"], options["max_evals"], options["dtype"]) == (None, None, None)
 
 
 def test_every_option_of_compare_can_be_configured():
@@ -168,7 +168,7 @@ def test_toml_as_people_save_it(saved, content):
         ("<population>40", "<population>30", "agree in <population>, but it is 30 in the first .* 40 in the second"),
         ("<dimension>20</dimension>", "", "agree in <dimension>, but it is missing in the first"),
         ("<tdr_factor>4</tdr_factor>", "<tdr_facter>4</tdr_facter>", "Did you mean 'tdr_factor'"),
-        (">0.85<", ">1.5<", "second <algorithm>: <elite_factor> must be .*between 0 and 1"),
+        (">0.85<", ">1.5<", "second <algorithm>: <elite_factor> should be .*between 0 and 1"),
         (">0.6<", ">0,6<", "<elite_factor> should be a number.*'0,6'"),
         (">400<", ">10.000<", "<max_iteration> .* thousands"),
         (">20<", "><", "<dimension> should be a number"),
@@ -191,12 +191,12 @@ def test_bad_xml(saved, old, new, message):
     ("content", "message"),
     [
         ("trails = 3", "Did you mean 'trials'"),
-        ("trials = 0", "trials should be greater than or equal to 1, but it is 0"),
+        ("trials = 0", "trials should be between 1 and 2,000,000,000, but it is 0"),
         ("trials = true", "trials should be a number"),
         ("trials = 2.5", "trials should be a whole number"),
         ("max_evals = inf", "max_evals should be a whole number"),
         ("target = nan", "target should be a finite number"),
-        ("methods = []", "methods should have at least 1"),
+        ("methods = []", "methods cannot be .* at least 1"),
         ("bounds = [5, -5]", "lower bound first"),
         ("bounds = [1, 2, 3]", r"bounds should be \[low, high\]"),
         ("dim = 2\nDim = 3", "dim is given twice"),
@@ -206,9 +206,9 @@ def test_bad_xml(saved, old, new, message):
         ("[aio]\nelite = 0.5", r"no setting elite in \[aio\].*'elite_factor'"),
         ("[aio]\npopulations = true", r"populations in \[aio\] should be 2 or 1"),
         ("[aio]\ninertia = [[1, 2], 3]", "equal length"),
-        ("[pso]\ninertia = [1, 2, 3]", r"inertia in \[pso\] must be a number or"),
+        ("[pso]\ninertia = [1, 2, 3]", r"inertia in \[pso\] should be a number or"),
         ("[pso.sweep]\nsocial = 1", "a list of values"),
-        ("[pso.sweep]\nsocial = [1, -1]", r"social in \[pso.sweep\] must be"),
+        ("[pso.sweep]\nsocial = [1, -1]", r"social in \[pso.sweep\] should be"),
         ("[pso]\nsocial = 1\nsweep.social = [2]", "both set"),
         ('out = "C:\\Users"', "single quotes"),
         ('out = "runs\\today"', "single quotes"),

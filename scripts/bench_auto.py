@@ -1,0 +1,69 @@
+"""The default method on suites and on real problems. Name some parts, or run them all.
+
+cec2017   the chance that a run beats one of jSO's published runs, with ties as half
+cec2022   the same against each of that competition's first three
+real      the FM sound, the coating and the Lennard-Jones clusters of the shared cases
+"""
+
+import argparse
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from check_rivals import rounded
+
+import jaxswarm as js
+
+RIVALS = {"cec2017": ["jSO"], "cec2022": ["EA4eig", "NL-SHADE-LBC", "NL-SHADE-RSP-MID"]}
+DIMS = {"cec2017": [10, 30], "cec2022": [10, 20]}
+LJ38 = -173.928427  # Wales and Doye 1997
+
+
+def chance_of_beating(own, other):
+    own, other = rounded(own)[:, None], rounded(other)
+    return np.mean((own < other) + (own == other) / 2)
+
+
+def suite(name, options):
+    published = pd.read_csv(
+        options.shared / f"data/published/{name}_runs.csv", index_col=["algorithm", "dim", "function"]
+    )
+    for dim in [dim for dim in DIMS[name] if dim in options.dims]:
+        problems = js.benchmarks.suite(name, dim)
+        settings = {"trials": options.trials, "tile": min(options.trials, 16), "target": 1e-8, "progress": False}
+        errors = js.compare(["auto"], problems, **settings).frame.groupby("function", observed=True)["error"]
+        for rival in RIVALS[name]:
+            chances = {}
+            for problem in problems:
+                number = int(problem.name.rpartition("f")[2])
+                theirs = np.array(published["errors"][rival, dim, number].split(), float)
+                chances[number] = chance_of_beating(errors.get_group(problem.name), theirs)
+            losses = ", ".join(f"F{number} ({chance:.2f})" for number, chance in chances.items() if chance < 0.35)
+            print(f"| {name} | {dim} | {rival} | {np.mean(list(chances.values())):.3f} | {losses} |", flush=True)
+
+
+def real(options):
+    cases = runpy.run_path(str(options.shared / "cases/problems.py"))
+    fm, coating, cluster = cases["FM"], cases["COATING"], cases["LJ13"]
+    print(f"FM sound: {np.mean(js.minimize(fm.fun, fm.bounds, trials=256).fun < 1e-8):.0%} of 256 trials", flush=True)
+    r = js.minimize(coating.fun, coating.bounds, trials=32, max_evals=20_000)
+    print(f"Coating, 20,000 evaluations: quartiles {np.quantile(r.fun, [0.25, 0.5, 0.75]).round(3)}", flush=True)
+    r = js.minimize(cluster.fun, cluster.bounds, trials=32, target=cluster.best + 1e-4)
+    solved = r.status == js.Status.TARGET
+    print(f"13 atoms: {solved.sum()} of 32, after a median of {np.median(r.nfev):,.0f} evaluations", flush=True)
+    if options.large_cluster:
+        r = js.minimize(cluster.fun, [(-2.5, 2.5)] * 114, trials=4, tile=2, target=LJ38 + 1e-4)
+        print(f"38 atoms, whose lowest energy is {LJ38}: {r.fun.round(3)} after {r.nfev}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=[*RIVALS, "real"])
+    parser.add_argument("--dims", nargs="+", type=int, default=[10, 20, 30])
+    parser.add_argument("--trials", type=int, default=16)
+    parser.add_argument("--large-cluster", action="store_true", help="also try 38 atoms")
+    parser.add_argument("--shared", type=Path, default=Path(__file__).resolve().parents[2] / "shared")
+    options = parser.parse_args()
+    for part in options.parts:
+        real(options) if part == "real" else suite(part, options)
