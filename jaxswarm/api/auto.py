@@ -18,6 +18,7 @@ from jaxswarm.methods.lines import Lines
 from jaxswarm.methods.noise.averaging import AveragingCMA
 from jaxswarm.methods.reorder import Reorder
 from jaxswarm.methods.scatter import Scatter
+from jaxswarm.methods.shade.lshade import LSHADE
 from jaxswarm.methods.shade.lsrtde import LSRTDE
 
 REVISION = 2  # As for a method.
@@ -89,21 +90,23 @@ def _contest(task: Task) -> list[Stage]:
     small_runs = replace(_runs(small, budget // 60, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS)
     large_runs = replace(_runs(large, 0, 0.04, 0.15), family=Family.LARGE_RUNS)
     descents = [Stage(Hopping(), reserve=last, family=Family.DESCENTS, if_leading=True)] * task.gradients
-    turns, closing = (
-        [large_runs, replace(small_runs, cap=budget // 16)],
-        _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1),
-    )
+    turns = [large_runs, replace(small_runs, cap=budget // 16)]
+    closing = _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1)
     if budget < _EVOLVING * dim:
         return [*descents, *turns, closing]
     share = budget // 2 if budget >= 4 * _EVOLVING * dim else budget // 5
-    members = LSRTDE(_members(share / 250, dim), batch_size=_for_workers(32, task))
-    evolution = Stage(members, cap=share, reserve=last, afresh=True, family=Family.EVOLUTION)
+    batch = _for_workers(32, task)
+    first = Stage(
+        LSRTDE(_members(share / 250, dim), batch_size=batch), share, last, afresh=True, family=Family.EVOLUTION
+    )
+    # A second kind, which changes fewer variables at a time, is worth its compilation only in a long search.
+    second = LSHADE(_members(share / 700, dim), batch_size=batch) if budget >= 7 * _EVOLVING * dim else first.method
     more = [
         replace(small_runs, method=replace(small_runs.method, restart_patience=_ENDLESS)),  # type: ignore[type-var]
         replace(large_runs, method=_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6).method),
     ]
     leaders = [*descents, *(replace(stage, reserve=last, if_leading=True) for stage in more)]
-    return [*turns, evolution, *leaders, replace(evolution, cap=budget), _finish(task, 1e-3), closing]
+    return [*turns, first, *leaders, replace(first, method=second, cap=budget), _finish(task, 1e-3), closing]
 
 
 def _in_narrow_regions(task: Task) -> list[Stage]:

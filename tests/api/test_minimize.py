@@ -135,7 +135,8 @@ class Climber:
 @pytest.mark.parametrize("wrap", [lambda fun: fun, js.external])
 def test_a_method_of_the_users_own(wrap, monkeypatch):
     r = quick(wrap(lambda x: -x.sum()), method=Climber())
-    assert (r.fun, r.nfev, r.nit, r.status) == (-15, 34, 10, js.Status.CONVERGED)
+    assert (r.fun, r.nit, r.status) == (-15, 10, js.Status.CONVERGED)
+    assert r.nfev == 34 + (wrap is js.external)  # A host objective is checked for noise.
     monkeypatch.setitem(globals(), "STEP", 0.0)
     assert quick(wrap(lambda x: -x.sum()), method=Climber()).fun > -15
 
