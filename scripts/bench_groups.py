@@ -113,7 +113,7 @@ if __name__ == "__main__":
     parser.add_argument("--trials", type=int)
     parser.add_argument("--target", type=float, default=1e-8, help="stop at this error, in the large part")
     parser.add_argument("--dtype", default="float64")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     given = (options.dim, options.budget, options.trials)
     dim, budget, trials = (value or default for value, default in zip(given, DEFAULTS[options.part], strict=True))
     settings = {"max_evals": budget * dim, "trials": trials, "dtype": options.dtype}
