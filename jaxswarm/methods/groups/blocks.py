@@ -64,9 +64,10 @@ class Blocks:
     def of(label: Array, layer: Array, largest: int) -> "Blocks":
         """From each variable's group and layer, as `Grouping` numbers them."""
         dim, depth = len(label), layer - label
-        company, layers = _count(label, dim), jnp.zeros_like(label).at[label].max(depth + 1)[label]
-        half = jnp.maximum((_HALF_WINDOW * layers + company // 2) // company, 1)
-        cut = (company > LONGEST_WHOLE) & (layers > 3 * half)
+        company, layers, widest = _count(label, dim), _most(depth + 1, label), _most(_count(layer, dim), label)
+        # Windows that share only one layer pass a correction along slowly.
+        half = jnp.maximum((_HALF_WINDOW * layers + company // 2) // company, jnp.where(4 * widest <= largest, 2, 1))
+        cut = (company > largest) | ((company > LONGEST_WHOLE) & (layers > 3 * half))
         first = jnp.where(cut, layer - depth % (2 * half), label)
         second = jnp.where(cut & (depth >= half), dim + layer - (depth - half) % (2 * half), 2 * dim + 1)
         block = jnp.concatenate([first, second])
@@ -108,6 +109,11 @@ class Blocks:
 
 def _rows(tree: T, index: Array) -> T:
     return jax.tree.map(lambda array: array.at[index].get(mode="fill", fill_value=0), tree)
+
+
+def _most(numbers: Array, label: Array) -> Array:
+    """The largest number in each variable's group."""
+    return jnp.zeros_like(numbers).at[label].max(numbers)[label]
 
 
 def _count(numbers: Array, limit: int) -> Array:

@@ -149,7 +149,7 @@ class GroupedCMA(Method):
 
         searched = run.after(scores, ranks, state.record.score.value, state.clock, state.round.restarted)
         over = searched.over | converged | (searched.stale > most_stale(block.size, self.particles))
-        run = select(surveying, replace(run, unsurveyed=~complete, exact=exact), replace(searched, over=over))
+        run = select(surveying, run.surveyed(complete, exact), replace(searched, over=over))
         gain = state.record.score.value - record.score.value
         runs = state.runs.with_run(state.group, run).woken(state.blocks.overlapping(block), gain)
         grouping, blocks, runs = rarely(probing, lambda: _probed(state, scores), (state.grouping, state.blocks, runs))

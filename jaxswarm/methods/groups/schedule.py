@@ -59,6 +59,10 @@ class Runs:
         stale = jnp.where(better, 0, self.stale + 1)
         return replace(self, spread=spread, lag=lag, stale=stale, visited=clock, over=hopeless)
 
+    def surveyed(self, complete: Array, exact: Array) -> "Runs":
+        """One group's run after a batch of its survey, which leads to a distribution of unknown spread."""
+        return replace(self, spread=jnp.full_like(self.spread, jnp.inf), unsurveyed=~complete, exact=exact)
+
     def woken(self, windows: Array, gain: Array) -> "Runs":
         """These share variables with a window that has gained so much, and may now gain as much themselves."""
         windows = jnp.where(gain > 0, windows, len(self.over))
