@@ -3,7 +3,7 @@
     python scripts/bench_groups.py aio      # AIO with its automata learning from interactions, switched off, and plain
     python scripts/bench_groups.py large    # "auto" without gradients, beside a diagonal covariance
 
-Name problems after that to run only those. A method that loses to the first is marked with <, one that wins with >.
+Name problems after that to run only those.
 """
 
 import argparse
@@ -95,11 +95,11 @@ METHODS = {
     },
     "large": {"auto": "auto", "diagonal": js.CMA(covariance="diagonal")},
 }
+BLOCKS = ["rosenbrock:10", "ackley:10", "rastrigin:10", "wavy:10-2"]
 PROBLEMS = {
-    "aio": ["5", "5@1e3", "3", "10", "2,3,5,8,12", "6-2@1e3", "6-1", "rastrigin:5", "30", *CLASSIC],
-    "large": ["10", "100", "1,2,7,20,60", "10-2", "wavy:25", "wavy:10-2", "rosenbrock:10", "ackley:10", "rastrigin:10"],
+    "aio": ["3", "5", "10", "2,3,5,8,12", "6-2@1e3", "6-1", "rastrigin:5", *CLASSIC],
+    "large": [*BLOCKS, "axes", "rastrigin", "rosenbrock", "cigar", "sums", "200"],
 }
-PROBLEMS["large"] += ["axes", "rastrigin", "rosenbrock", "ackley", "cigar", "sums", "200"]
 DEFAULTS = {"aio": (30, 10_000, 15), "large": (200, 3000, 1)}  # Dimensions, evaluations for each, and trials.
 
 
@@ -119,13 +119,12 @@ if __name__ == "__main__":
     settings = {"max_evals": budget * dim, "trials": trials, "dtype": options.dtype}
     print(f"{dim}-D, {trials} trials: median error, evaluations per dimension, and CPU seconds with compilation")
     for name in options.problems or PROBLEMS[options.part]:
-        problem, errors, cells = problem_named(name, dim), [], []
+        problem, cells = problem_named(name, dim), []
         for label in options.methods or METHODS[options.part]:
             started, method = time.process_time(), METHODS[options.part][label]
             target = problem.optimum + options.target if options.part == "large" else None
             result = js.minimize(problem.fun, problem.space, method=method, polish=None, target=target, **settings)
-            errors.append(np.median(result.fun) - problem.optimum)
-            mark = "<" if errors[-1] > errors[0] else ">" if errors[-1] < errors[0] else " "
+            error = np.median(result.fun) - problem.optimum
             spent = f"{np.median(result.nfev) / dim:5.0f} {time.process_time() - started:3.0f} s"
-            cells.append(f"{mark} {label} {errors[-1]:8.2g} {spent}")
-        print(f"{name:12}", *cells, sep="   ", flush=True)
+            cells.append(f"{label} {error:8.2g} {spent}")
+        print(f"{name:14}", *cells, sep="   ", flush=True)
