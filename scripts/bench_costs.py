@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import numpy as np
 from bench_speed import hardware, least_seconds, seconds
 from scipy import stats
@@ -36,6 +37,33 @@ def latency():
         print(f"| {method} | {in_new_process('latency', method)} |", flush=True)
     help_ = least_seconds(lambda: subprocess.check_output([sys.executable, "-m", "jaxswarm", "--help"]) and None)
     print(f"jaxswarm --help: {help_:.2f} s")
+
+
+def child_edits():
+    def search(fun):
+        return seconds(lambda: minimize(fun, [(-5, 5)] * 5).fun)
+
+    minimize = js.minimize
+    first = search(lambda x: ((x - 1.5) ** 2).sum() + 2.5 * jnp.sin(3.0 * x).sum())
+    constant = search(lambda x: ((x - 0.7) ** 2).sum() + 4.5 * jnp.sin(2.0 * x).sum())
+    formula = search(lambda x: ((x - 0.7) ** 4).sum() + 4.5 * jnp.cos(2.0 * x).sum())
+    print(f"First call {first:.1f} s, edited constants {constant:.2f} s, edited formula {formula:.1f} s")
+
+
+def edits():
+    print(in_new_process("edits"))
+
+
+def child_scalars():
+    space = {f"v{number}": (-1, 1) for number in range(3000)}
+    took = seconds(
+        lambda: js.minimize(lambda p: sum(v**2 for v in p.values()), space, method="pso", max_evals=5000).fun
+    )
+    print(f"{took:.0f} s and {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
+
+
+def scalars():
+    print("An objective of 3,000 scalar variables:", in_new_process("scalars"))
 
 
 def host():
@@ -86,7 +114,7 @@ def generators():
         print(f"| {name} |", " | ".join(f"{stats.ks_2samp(*pair).pvalue:.2f}" for pair in pairs), "|", flush=True)
 
 
-PARTS = {part.__name__: part for part in (latency, host, memory, scaling, generators)}
+PARTS = {part.__name__: part for part in (latency, edits, scalars, host, memory, scaling, generators)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -94,7 +122,7 @@ if __name__ == "__main__":
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
-        {"latency": child_latency, "memory": child_memory}[options.parts[0]](*options.parts[1:])
+        globals()[f"child_{options.parts[0]}"](*options.parts[1:])
     else:
         print(hardware())
         for part in options.parts or PARTS:

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 SHIPPED = ["py.typed", "studies/presentation/report.html"]
 JOB = "run --method aio --function sphere --dim 2 --trials 4 --max-evals 10000 --out study --json"
+CEC_JOB = "run --method jso --function cec2022-f1 --dim 10 --trials 4 --max-evals 50000 --json"
 
 
 def run(*command, folder, succeeds=True):
@@ -43,7 +44,8 @@ def build_wheel(folder, uv):
 def install(interpreter, source, folder, uv):
     """Return the folder that holds the new environment's programs."""
     programs = folder / "env" / ("Scripts" if os.name == "nt" else "bin")
-    run(interpreter, "-m", "venv", *["--without-pip"] * uv, folder / "env", folder=folder)
+    if not programs.exists():
+        run(interpreter, "-m", "venv", *["--without-pip"] * uv, folder / "env", folder=folder)
     if uv:
         run(sys.executable, "-m", "uv", "pip", "install", "--python", folder / "env", source, folder=folder)
     else:
@@ -72,6 +74,11 @@ def check_missing_extra(programs, folder):
     require("extra" in message and "sklearn" in message, f"The message does not name the extra: {message}")
 
 
+def check_cec(programs, folder):
+    (row, *_) = json.loads(run(programs / "jaxswarm", *CEC_JOB.split(), folder=folder).stdout)
+    require(row["trials"] == 4 and row["median"] < 1e-6, f"CEC 2022's first function was not solved: {row}")
+
+
 def versions(programs, folder):
     code = "import sys, importlib.metadata as m; print('Python', sys.version.split()[0], 'with JAX', m.version('jax'))"
     return run(programs / "python", "-c", code, folder=folder).stdout.strip()
@@ -85,7 +92,7 @@ def main():
     # Commands run in another folder, where a relative path would mean something else.
     interpreters = [os.path.abspath(name) if os.sep in name else name for name in options.interpreters]
     with tempfile.TemporaryDirectory() as built:
-        sources = {"wheel": build_wheel(Path(built), options.uv), "git": f"git+{ROOT.as_uri()}"}
+        sources = {"wheel": build_wheel(Path(built), options.uv).as_uri(), "git": f"git+{ROOT.as_uri()}"}
         for interpreter in interpreters:
             for kind, source in sources.items():
                 with tempfile.TemporaryDirectory() as scratch:
@@ -93,6 +100,8 @@ def main():
                     programs = install(interpreter, source, folder, options.uv)
                     for check in (check_files, check_job, check_missing_extra):
                         check(programs, folder)
+                    install(interpreter, f"jaxswarm[cec] @ {source}", folder, options.uv)
+                    check_cec(programs, folder)
                     print(f"ok: {kind} on {versions(programs, folder)}", flush=True)
 
 

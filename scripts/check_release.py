@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-METHODS = ("pso", "annealed", "aio", "de", "cma", "auto")
+METHODS = ("pso", "annealed", "aio", "de", "cma")
 FUNCTIONS = ("rastrigin", "rosenbrock-rotated", "bbob-f17")
 DIM, TRIALS, EVALUATIONS = 10, 512, 10_000
 FLOOR = 1e-12  # Below this, errors differ by rounding alone.
