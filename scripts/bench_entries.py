@@ -66,7 +66,9 @@ def under_jit(*size):
 def under_grad(*size):
     """SciPy needs a search on either side for a difference."""
     slope = jax.jit(jax.grad(lambda centre: value_of(*size)(centre).x.mean()))
-    return lambda: slope(0.5).block_until_ready(), lambda: [scipy_de(*size, centre=at) for at in (0.49, 0.51)][0]
+    return lambda: slope(0.5).block_until_ready(), lambda: max(
+        scipy_de(*size, centre=0.49), scipy_de(*size, centre=0.51)
+    )
 
 
 def host(dim, trials, budget):
