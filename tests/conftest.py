@@ -9,6 +9,13 @@ def x64():
 
 
 @pytest.fixture
+def strict():
+    """No silent promotion of ranks or of types."""
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
+
+
+@pytest.fixture
 def compiles():
     """A list that grows with each compilation."""
     events = []

@@ -19,7 +19,7 @@ from jaxswarm.core.hooks import Call, noting_calls
 from jaxswarm.core.schedules import is_coefficient
 from jaxswarm.problems.fingerprint import fingerprint
 from jaxswarm.problems.objective import Objective
-from jaxswarm.problems.precision import keeping_users_settings
+from jaxswarm.problems.precision import USUAL_PROMOTION, applied, keeping_users_settings
 from jaxswarm.problems.reach import is_ours
 
 _MOST_PROGRAMS = 192
@@ -127,10 +127,13 @@ def _cached(key: Hashable, make: Callable[[], Program]) -> Program:
 
 @contextlib.contextmanager
 def precision(dtype: np.dtype) -> Iterator[None]:
-    """Allow `dtype` in this thread, and keep a GPU from multiplying matrices at less than float32's precision."""
+    """Allow `dtype` in this thread, and keep a GPU from multiplying matrices at less than float32's precision.
+
+    The methods rely on NumPy's usual promotion, however strict the user has made JAX.
+    """
     matmul = jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
-    wide = dtype.itemsize == 8 or wide_by_default()
-    with keeping_users_settings(), jax.enable_x64(wide), jax.default_matmul_precision(matmul):
+    ours = {"enable_x64": dtype.itemsize == 8 or wide_by_default(), "default_matmul_precision": matmul}
+    with keeping_users_settings(), applied(ours | USUAL_PROMOTION):
         yield
 
 

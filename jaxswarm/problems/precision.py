@@ -22,7 +22,8 @@ CALLS_BACK = (
     "The function can run only in float32, since its callback follows JAX's global setting. "
     'For float64, use js.external, or call jax.config.update("jax_enable_x64", True).'
 )
-_SCOPED = ("enable_x64", "default_matmul_precision")
+USUAL_PROMOTION = {"numpy_rank_promotion": "allow", "numpy_dtype_promotion": "standard"}
+_SCOPED = ("enable_x64", "default_matmul_precision", *USUAL_PROMOTION)
 _users: ContextVar[Settings | None] = ContextVar("users_settings", default=None)
 
 
