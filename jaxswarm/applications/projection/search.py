@@ -65,7 +65,7 @@ def _fly(depths: Index, starts: np.ndarray, iterations: int, random: np.random.R
         Real(-edge, edge),
         flocks,
         x0=padded(np.clip(starts, -1, 1), FLOCKS, width),
-        max_evals=flocks.most_evals,
+        max_evals=flocks.most_evals + 1,  # An optimizer keeps one to score its best point again.
         seed=random.randint(2**31 - 1),
         history=0,
         dtype="float64",

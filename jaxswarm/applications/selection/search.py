@@ -81,7 +81,7 @@ def _fly(
         Real(0, padded(np.ones(features), width)),
         SubsetSwarm(least, most, padded(worth, width), seen, particles),
         x0=padded(starts, particles, width).astype(float),
-        max_evals=particles + budget,
+        max_evals=particles + budget + 1,  # An optimizer keeps one to score its best point again.
         seed=random.randint(2**31 - 1),
         history=0,
         dtype="float64",
