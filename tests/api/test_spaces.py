@@ -113,3 +113,17 @@ def test_derivatives_follow_each_trials_bounds(diff, x64):
         return js.minimize(distance, trial_space=space, args=(0.0,), method="cma", max_evals=1500, diff=diff).fun.sum()
 
     np.testing.assert_allclose(jax.grad(total)(jnp.array([[1.0, -1.0], [-1.0, 2.0]])), [[2, 0], [0, 4]], atol=1e-4)
+
+
+def test_auto_solves_a_long_tour_and_a_mixed_space():
+    angles = np.random.default_rng(4).uniform(0, 2 * np.pi, 30)
+    cities = jnp.exp(1j * angles)
+
+    def length(order):
+        return jnp.abs(cities[order] - cities[jnp.roll(order, 1)]).sum()
+
+    shortest = float(length(np.argsort(angles)))
+    assert js.minimize(length, js.Permutation(30), max_evals=60_000).fun == pytest.approx(shortest, rel=1e-5)
+    space = {"order": js.Permutation(30), "x": (-3, 3)}
+    r = js.minimize(lambda p: length(p["order"]) + (p["x"] - 1) ** 2, space, max_evals=200_000)
+    assert r.fun == pytest.approx(shortest, abs=1e-3)

@@ -156,3 +156,22 @@ def test_the_public_draws(name):
     draws = getattr(js.Random.of(jax.random.key(5)), name)("draw", 100_000)
     assert draws.dtype == jnp.zeros(()).dtype and np.isfinite(draws).all()
     assert stats.kstest(np.asarray(draws, float), name.replace("normal", "norm")).pvalue > 1e-3
+
+
+PULL = 0.0
+
+
+def pinned(flock):
+    return jnp.full_like(flock.position, PULL), flock.velocity
+
+
+def test_a_hook_is_traced_again_and_never_stale(compiles, monkeypatch):
+    def best():
+        return js.minimize(jnp.sum, [(-9, 9)] * 8, method=js.PSO(particles=2, after_move=pinned), max_evals=20).fun
+
+    monkeypatch.setitem(globals(), "PULL", -8.0)
+    assert best() == -64
+    compiles.clear()
+    assert best() == -64 and not compiles
+    monkeypatch.setitem(globals(), "PULL", -9.0)
+    assert best() == -72

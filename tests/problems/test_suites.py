@@ -75,7 +75,7 @@ def drawn(problem, count):
 @pytest.mark.parametrize("name", BEST)
 def test_the_published_optimum(name):
     problem = pickle.loads(pickle.dumps(js.benchmarks.get(name)))
-    low, high = Space(problem.space, "float64").limits
+    low, high = Space(problem.space, "float64").limits[:2]
     assert f"{problem.optimum:.{len(BEST[name].split('.')[1])}f}" == BEST[name]
     assert exact(problem)(problem.x_optimum) == pytest.approx(problem.optimum, rel=1e-11, abs=0)
     assert violation(problem, problem.x_optimum) < 1e-9
