@@ -7,7 +7,8 @@ from jax.extend import core
 
 from jaxswarm.problems.tracing import is_from_jax
 
-_SPREADS, _CHEAP = ("broadcast_in_dim", "convert_element_type"), ("add", "sub", "mul", "div", "neg")
+_SPREADS = ("broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "transpose")
+_CHEAP = ("add", "sub", "mul", "div", "neg")
 _MOST = 64  # Each input costs every dispatch a little.
 
 

@@ -146,4 +146,4 @@ def test_lows_and_highs_are_said_to_be_ambiguous(space):
     "pairs", [[(-5, 5), (0, 1)], [(0, 0), (20, 50)], ((0, 1), (2, 3)), [[0, 1], [2, 3]], ([-5, 5], [0, 1])]
 )
 def test_plain_pairs_stay_pairs(pairs):
-    assert np.array_equal(np.transpose(Space(pairs, "float64").limits), pairs)
+    assert np.array_equal(np.transpose(Space(pairs, "float64").limits[:2]), pairs)

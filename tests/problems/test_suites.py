@@ -88,7 +88,7 @@ def test_a_descent_from_the_optimum_finds_nothing_lower(name):
     problem = js.benchmarks.get(name)
     space, start = Space(problem.space, "float64"), problem.x_optimum
     whole = False if space.box.discrete is None else space.box.discrete
-    bounds = np.transpose([np.where(whole, start, limit) for limit in space.limits])
+    bounds = np.transpose([np.where(whole, start, limit) for limit in space.limits[:2]])
 
     def slack(x):
         gaps = [np.r_[each.fun(x) - each.limits()[0], each.limits()[1] - each.fun(x)] for each in problem.constraints]
