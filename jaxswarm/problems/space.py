@@ -191,9 +191,12 @@ def box_of(slots: Sequence[Slot], limits: Limits) -> Box:
 
 def _by_slot(slots: Sequence[Slot], tree: Any) -> list[Any]:
     """For each variable, its part of the last axis of every array."""
-    ends = [0, *itertools.accumulate(slot.size for slot in slots)]
-    spans = [slice(*pair) for pair in itertools.pairwise(ends)]
-    return [jax.tree.map(lambda array, span=span: array[..., span], tree) for span in spans]
+    if len(slots) == 1:
+        return [tree]
+    cuts, (leaves, structure) = list(itertools.accumulate(slot.size for slot in slots[:-1])), jax.tree.flatten(tree)
+    # The gradient of one split is one array, where that of each slice would be as long as the whole point.
+    parts = (library_for(leaf).split(leaf, cuts, axis=-1) for leaf in leaves)
+    return [structure.unflatten(own) for own in zip(*parts, strict=True)]
 
 
 def _side_by_side(arrays: Sequence[Any]) -> Any:
