@@ -175,7 +175,7 @@ def _small(task: Task) -> int:
 
 def _members(wanted: float, dim: int) -> int:
     """The nearest of a few sizes, so that like budgets share a program."""
-    return max(min((each * dim for each in (3, 5, 10, 14, 20, 30, 40)), key=lambda size: abs(size - wanted)), 16)
+    return max(min((each * dim for each in (3, 6, 12, 20, 40)), key=lambda size: abs(size - wanted)), 16)
 
 
 def _for_workers(particles: int, task: Task) -> int:

@@ -142,7 +142,7 @@ def _differentiated(source: Source | HostObjective, objective: Objective | None,
 
 def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:
     spare = task.max_evals - stages[0].reserve - least_budget(stages[0], task.guesses)
-    reserve = max(min(round(share * task.max_evals), spare), 0)
+    reserve = max(min(int(share * task.max_evals + 1e-6), spare), 0)
     return [*(replace(stage, reserve=stage.reserve + reserve) for stage in stages), last]
 
 

@@ -1,6 +1,7 @@
 """The one schema behind flags, TOML and XML. A method's part of it is derived from the method's dataclass."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -42,7 +43,7 @@ def _number(value: Any) -> Any:
 def _whole(value: Any) -> int:
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}\.000", value.strip()):
         raise ValueError("should be a whole number with no point, which could be marking thousands")
-    return whole_number("", _number(value), 0)
+    return whole_number("", _number(value), -math.inf)
 
 
 def _option(name: str, given: Any) -> Any:

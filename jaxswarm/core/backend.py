@@ -44,7 +44,9 @@ class Backend:
 def _cpu_options(jaxpr: Any) -> dict[str, Any]:
     equations = list(_equations(jaxpr))
     passes = ["cse_barrier_expander"]  # In JAX 0.10 this removes barriers before fusion.
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}  # Or LLVM uses half of an AVX-512 register.
+    options: dict[str, Any] = {}
+    if jax.__version_info__ >= (0, 12):  # JAX 0.10 compiles L-SHADE wrongly at this width.
+        options["xla_cpu_prefer_vector_width"] = 512  # Or LLVM uses half of an AVX-512 register.
     if not any(map(_is_long_sum, equations)):
         passes += ["tree_reduction_rewriter", "cpu-parallel-task-assigner"]  # Both split work, which slows short loops.
         # That library makes a pass over memory for each operation.

@@ -18,7 +18,7 @@ class InvalidValueError(ValueError):
         return type(self), (self.name, self.rule, self.value)
 
 
-def whole_number(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:
+def whole_number(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:
     """Return `value` as an int, or say why it will not do. Floats such as 1e5 are whole numbers."""
     number = _plain(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0:

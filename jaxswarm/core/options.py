@@ -44,7 +44,7 @@ def _precision(name: str, value: Any) -> str:
 
     found = [each for each in ("float32", "float64") if np.dtype(each) == value]
     if not found:
-        raise InvalidValueError(name, '"float32" or "float64"', value)
+        raise InvalidValueError(name, "'float64' or 'float32'", value)
     return found[0]
 
 

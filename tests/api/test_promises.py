@@ -55,7 +55,8 @@ def test_a_trial_depends_on_the_seed_and_its_index_alone(method):
 @every_method
 def test_target_freezes_each_trial_by_itself(method):
     r = run(method, target=1e-6)
-    assert (r.status == js.Status.TARGET).all() and (r.fun <= 1e-6).all() and (r.fun > 1e-13).any()
+    assert (r.status == js.Status.TARGET).all() and (r.fun <= 1e-6).all()
+    assert (r.fun > 1e-13).any() or method == "auto"  # Its descents solve a bowl in one step.
     assert (r.nfev < BUDGET).all() and len(set(r.nfev)) > 1
     assert (run(method, target=1e-6, trials=[3]).x[0] == r.x[3]).all()
 

@@ -110,7 +110,7 @@ def test_a_vectorized_function_from_toml(cli):
         ("run --method anealed", "Did you mean 'annealed'"),
         ("run --function rastrign", "Did you mean 'rastrigin'"),
         ("run --function bbob-f25", "from 1 to 24"),
-        ("run --trials -1", "--trials should be greater than or equal to 1"),
+        ("run --trials -1", "--trials should be between 1 and"),
         ("run --max-evals 300,000", "--max-evals should be a number"),
         ("run --dtype float16", "--dtype should be 'float64' or 'float32'"),
         ("run --method auto --particles 5", "particles cannot be set for auto"),

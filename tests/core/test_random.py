@@ -7,6 +7,8 @@ from scipy import stats
 from jaxswarm.core.options import GENERATORS
 from jaxswarm.core.random import Random
 
+pytestmark = pytest.mark.usefixtures("strict")
+
 
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_draws_are_uniform_and_unrelated_across_names_steps_and_forks(x64, kind):

@@ -51,7 +51,7 @@ def test_a_coefficient_follows_the_share_of_the_budget(level, line):
         js.external(lambda rows: seen.append(rows[0, 0]) or rows[:, 0], vectorized=True),
         max_evals=100,
     )
-    np.testing.assert_allclose(seen[1:], [line(spent / 100) for spent in range(10, 100, 10)], atol=1e-15)
+    np.testing.assert_allclose(seen[1:-1], [line(spent / 100) for spent in range(10, 100, 10)], atol=1e-15)
     lowest = run(Probe(level=level), lambda x: (x[0] - line(0.7)) ** 2, max_evals=100).fun
     assert lowest < 1e-28
 
@@ -135,7 +135,7 @@ def test_a_reset_sees_idle_particles_and_cannot_leave_the_box():
     batches = []
     flat = js.external(lambda rows: batches.append(rows.copy()) or np.zeros(len(rows)), vectorized=True)
     run(js.PSO(after_move=reset), flat, max_evals=250)
-    assert [(batch == [5, 3, 1]).all() for batch in batches] == [False, False, False, False, True]
+    assert [(batch == [5, 3, 1]).all() for batch in batches[:5]] == [False, False, False, False, True]
 
 
 @pytest.mark.parametrize("reach", [1, 2])

@@ -5,6 +5,8 @@ import pytest
 
 import jaxswarm as js
 
+pytestmark = pytest.mark.usefixtures("strict")
+
 each_function = pytest.mark.parametrize("function", range(1, 25))
 
 

@@ -7,6 +7,8 @@ import pytest
 
 import jaxswarm as js
 
+pytestmark = pytest.mark.usefixtures("strict")
+
 TEXTBOOK = {
     "sphere": (100, lambda x: np.sum(x**2)),
     "rosenbrock": (2.048, lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)),
@@ -79,12 +81,12 @@ def test_names_are_forgiving_and_problems_pickle():
     ("arguments", "message"),
     [
         (("rastrigen",), "Did you mean 'rastrigin'"),
-        (("sphere", 0), "dim must be a whole number"),
-        (("sphere", 2.5), "got 2.5"),
-        (("sphere", 10**9), "to 1,000,000"),
+        (("sphere", 0), "dim must be between 1"),
+        (("sphere", 2.5), "whole number, but it is 2.5"),
+        (("sphere", 10**9), "and 1,000,000"),
         (("sphere", 2, -1), "instance must be"),
         (("bbob-f25",), "from 1 to 24"),
-        (("bbob-f1", 1), "from 2 to"),
+        (("bbob-f1", 1), "between 2 and"),
         (("bbob-f1", 2, 1, True), "cannot be rotated"),
     ],
 )

@@ -16,6 +16,8 @@ from jaxswarm.problems.suites import cec_formulas
 minionpy = pytest.importorskip("minionpy")
 from scripts.check_cec import compiled, oracle, sample  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("strict")
+
 INSTALLED = Path(minionpy.__file__).parent / "cec_input_data"
 SIZES = [("cec2017", 10), ("cec2017", 30), ("cec2017", 50), ("cec2017", 100), ("cec2022", 10), ("cec2022", 20)]
 # Between them they use every basic function.
