@@ -129,7 +129,7 @@ def report(*size):
 def command_line(dim, trials, budget):
     """A new process each time, and at first an empty cache."""
     job = f"run --method de --function rastrigin --dim {dim} --trials {max(trials, 10)} --max-evals {budget} --json"
-    command = ["env", f"JAX_COMPILATION_CACHE_DIR={tempfile.mkdtemp()}", sys.executable, "-m", "jaxswarm", *job.split()]
+    command = ["env", f"XDG_CACHE_HOME={tempfile.mkdtemp()}", sys.executable, "-m", "jaxswarm", *job.split()]
     return lambda: subprocess.run(command, check=True, capture_output=True), lambda: scipy_de(
         dim, max(trials, 10), budget
     )
