@@ -67,7 +67,7 @@ PARTS = {part.__name__: part for part in (sphere, pendulum)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
-    parser.add_argument("--trials", type=int, default=8, help="of the pendulum")
+    parser.add_argument("--trials", type=int, default=32, help="of the pendulum")
     parser.add_argument("--peer-trials", type=int, default=3)
     parser.add_argument("--scale", type=float, default=0.5)
     parser.add_argument("--cases", type=Path, default=Path(__file__).resolve().parents[2] / "shared/cases/problems.py")

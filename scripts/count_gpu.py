@@ -6,6 +6,7 @@ These are counts, not times. The script needs gpu_plan.py from ../shared/yardsti
 import argparse
 import functools
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -37,14 +38,28 @@ def under_jit(method):
     return lambda seed: js.minimize(rastrigin, BOX, method=method, trials=TRIALS, tile=TRIALS, seed=seed), 0
 
 
+def default_compile_seconds():
+    """For each program of "auto" on a 5-D objective."""
+    with precision(FLOAT32):
+        driver = CompiledDriver(set_up(Request.of(rastrigin, BOX[:5], trials=TRIALS, tile=TRIALS), FLOAT32).search)
+        driver.trace()
+    for chunk in dict.fromkeys(programs[0] for programs in driver.programs):
+        started, shapes = time.process_time(), [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in chunk.jaxpr.in_avals]
+        compile_for_h100(functools.partial(run_on, GPU, chunk.jaxpr), *shapes)
+        yield time.process_time() - started
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     parser.add_argument("--yardsticks", type=Path, default=Path(__file__).resolve().parents[2] / "shared/yardsticks")
+    parser.add_argument("--compile-time", action="store_true", help="only time the compilation of auto")
     options = parser.parse_args()
     sys.path.insert(0, str(options.yardsticks))
     from gpu_plan import compile_for_h100, loops
 
+    if options.compile_time:
+        sys.exit(print(f"auto compiles in {sum(default_compile_seconds()):.0f} s of one core"))
     print(f"JAX {jax.__version__}, {TRIALS:,} trials of {DIM}-D Rastrigin in float32")
     print(f"| Method | Call | Read-backs in {GPU.block} iterations | Kernels per batch | Bytes per row |")
     print("|---|---|---|---|---|")

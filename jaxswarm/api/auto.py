@@ -35,9 +35,10 @@ class Family(enum.IntEnum):
 
     NONE = 0
     DESCENTS = 1  # Smooth, with many basins.
-    SMALL_RUNS = 2  # Basins with no overall pattern.
-    LARGE_RUNS = 3  # A funnel covered in bumps.
-    EVOLUTION = 4  # Variables that interact in parts.
+    FIRST_RUN = 2  # One valley.
+    SMALL_RUNS = 3  # Basins with no overall pattern.
+    LARGE_RUNS = 4  # A funnel covered in bumps.
+    EVOLUTION = 5  # Variables that interact in parts.
 
 
 def auto_stages(task: Task) -> list[Stage]:
@@ -72,7 +73,7 @@ def with_local_steps(stages: list[Stage], sqp: SQP, task: Task) -> list[Stage]:
 def _first_run(task: Task) -> list[Stage]:
     """One run of CMA-ES. Then, if the budget has room, line searches along the axes and a run to finish them."""
     small, step, dim, budget = _small(task), _first_step(task), task.box.dim, task.max_evals
-    first = _runs(small, 0, step, step, warm=True)
+    first = replace(_runs(small, 0, step, step, warm=True), family=Family.FIRST_RUN)
     if task.constrained:
         return [replace(first, cap=budget // 4)]
     if task.gradients:  # Descents have dealt with any smooth valley, and have tried single variables.
@@ -80,7 +81,13 @@ def _first_run(task: Task) -> list[Stage]:
     if budget < (_EVOLVING if task.gradients else 400) * dim:
         return [first]
     sweeps = min(200 * dim, budget // 4)
-    return [replace(first, reserve=sweeps), Stage(Lines(_for_workers(8, task)), cap=4 * sweeps), _finish(task, 1e-5)]
+    finish = _finish(task, 1e-5)
+    if budget >= _EVOLVING * dim:  # A run that outlasts the learning of a covariance is crawling along a ridge.
+        first, finish = (
+            replace(first, cap=min(first.cap, max(budget // 10, 80 * dim**2))),
+            replace(finish, cap=400 * dim),
+        )
+    return [replace(first, reserve=sweeps), Stage(Lines(_for_workers(8, task)), cap=4 * sweeps), finish]
 
 
 def _contest(task: Task) -> list[Stage]:
@@ -90,18 +97,24 @@ def _contest(task: Task) -> list[Stage]:
     small_runs = replace(_runs(small, budget // 60, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS)
     large_runs = replace(_runs(large, 0, 0.04, 0.15), family=Family.LARGE_RUNS)
     descents = [Stage(Hopping(), reserve=last, family=Family.DESCENTS, if_leading=True)] * task.gradients
-    turns = [large_runs, replace(small_runs, cap=budget // 16)]
+    turns = [replace(large_runs, cap=max(budget // 10, 1200 * dim)), replace(small_runs, cap=budget // 16)]
     closing = _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1)
     if budget < _EVOLVING * dim:
         return [*descents, *turns, closing]
-    share = budget // 2 if budget >= 4 * _EVOLVING * dim else budget // 5
+    # In many dimensions two short runs would both end before they had converged.
+    share = min(max(500 * dim**2, budget // 2), 4 * budget // 5) if budget >= 4 * _EVOLVING * dim else budget // 5
     batch = _for_workers(32, task)
     first = Stage(
-        LSRTDE(_members(share / 250, dim), batch_size=batch), share, last, afresh=True, family=Family.EVOLUTION
+        LSRTDE(_members(min(share, budget / 2) / 250, dim), batch_size=batch),
+        share,
+        last,
+        afresh=True,
+        family=Family.EVOLUTION,
     )
     # A second kind, which changes fewer variables at a time, is worth its compilation only in a long search.
     second = LSHADE(_members(share / 700, dim), batch_size=batch) if budget >= 7 * _EVOLVING * dim else first.method
     more = [
+        replace(_finish(task, 1e-3), family=Family.FIRST_RUN),
         replace(small_runs, method=replace(small_runs.method, restart_patience=_ENDLESS)),  # type: ignore[type-var]
         replace(large_runs, method=_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6).method),
     ]
