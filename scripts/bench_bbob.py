@@ -117,8 +117,8 @@ def race():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--methods", nargs="+", default=["auto", *PEERS])
-    parser.add_argument("--dims", nargs="+", type=int, default=[5, 10, 20])
+    parser.add_argument("--methods", nargs="+", default=["auto", "lshade", *PEERS])
+    parser.add_argument("--dims", nargs="+", type=int, default=[10])
     parser.add_argument("--instances", type=int, default=5)
     parser.add_argument("--trials", type=int, default=4, help="of our methods on each instance; peers run one")
     parser.add_argument("--budget", type=int, default=5000, help="evaluations per dimension")

@@ -153,9 +153,9 @@ def _with_orders(task: Task) -> list[Stage]:
 def _under_noise(task: Task) -> list[Stage]:
     """Restarts find a basin, where the budget has room for them. Then ever slower learning finds its floor."""
     small, dim, budget = _small(task), task.box.dim, task.max_evals
-    particles = 2 * small if budget >= 100 * small else small
+    particles = 2 * small if budget >= 300 * dim else small
     if budget < 1000 * dim:
-        step = min(_first_step(task), 1.3 / dim**0.5)  # Long steps in many dimensions would lose the start.
+        step = min(_first_step(task), 2 / dim**0.5)  # Long steps in many dimensions would lose the start.
         return [Stage(AveragingCMA(particles, step), shares_key=True)]
     restarts = replace(_runs(4 * small, _ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * budget))
     return [restarts, Stage(AveragingCMA(particles, 0.03), shares_key=True)]
