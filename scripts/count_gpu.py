@@ -41,7 +41,9 @@ def under_jit(method):
 def default_compile_seconds():
     """For each program of "auto" on a 5-D objective."""
     with precision(FLOAT32):
-        driver = CompiledDriver(set_up(Request.of(rastrigin, BOX[:5], trials=TRIALS, tile=TRIALS), FLOAT32).search)
+        driver = CompiledDriver(
+            set_up(Request.of(lambda x: (x**2).sum(), BOX[:5], trials=TRIALS, tile=TRIALS), FLOAT32).search
+        )
         driver.trace()
     for chunk in dict.fromkeys(programs[0] for programs in driver.programs):
         started, shapes = time.process_time(), [jax.ShapeDtypeStruct(a.shape, a.dtype) for a in chunk.jaxpr.in_avals]

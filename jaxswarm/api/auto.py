@@ -24,7 +24,8 @@ from jaxswarm.methods.shade.lsrtde import LSRTDE
 REVISION = 2  # As for a method.
 
 _GENERATIONS = 300  # A population is used only if the budget holds this many of its generations.
-_EVOLVING = 2000  # Evaluations per dimension from which a shrinking population has time to converge.
+_AMPLE = 2000  # Evaluations per dimension from which descents leave room for the other families,
+_EVOLVING = 8000  # and from which a shrinking population has time to converge.
 _FEWEST_GENERATIONS = 15
 _ENDLESS = 1e30
 _JUMPS = 24  # Descents of SQP in a row that may gain nothing.
@@ -52,7 +53,7 @@ def auto_stages(task: Task) -> list[Stage]:
     if task.constrained or box.discrete is not None:
         return stages + _in_narrow_regions(task)
     if task.gradients:
-        descents = Hopping(patience=min(600 * box.dim, budget // 4) if budget < _EVOLVING * box.dim else 400 * box.dim)
+        descents = Hopping(patience=min(600 * box.dim, budget // 4) if budget < _AMPLE * box.dim else 400 * box.dim)
         stages += [Stage(descents, cap=budget // 3, family=Family.DESCENTS)]
     if box.dim > LARGE:
         return stages + large_stages(box, budget, task.guesses)
@@ -72,54 +73,53 @@ def with_local_steps(stages: list[Stage], sqp: SQP, task: Task) -> list[Stage]:
 
 def _first_run(task: Task) -> list[Stage]:
     """One run of CMA-ES. Then, if the budget has room, line searches along the axes and a run to finish them."""
-    small, step, dim, budget = _small(task), _first_step(task), task.box.dim, task.max_evals
-    first = replace(_runs(small, 0, step, step, warm=True), family=Family.FIRST_RUN)
+    step, dim, budget = _first_step(task), task.box.dim, task.max_evals
+    first = replace(_runs(_small(task), 0, step, step, warm=True), family=Family.FIRST_RUN)
     if task.constrained:
         return [replace(first, cap=budget // 4)]
-    if task.gradients:  # Descents have dealt with any smooth valley, and have tried single variables.
-        first = replace(first, cap=budget // 8)
-    if budget < (_EVOLVING if task.gradients else 400) * dim:
-        return [first]
+    # A run that outlasts the learning of a covariance is crawling. Descents have dealt with any smooth valley.
+    cap = budget // 8 if task.gradients else max(budget // (10 if _evolves(task) else 2), 80 * dim**2)
+    if budget < (_AMPLE if task.gradients else 400) * dim:
+        return [replace(first, cap=cap) if task.gradients else first]
     sweeps = min(200 * dim, budget // 4)
-    finish = _finish(task, 1e-5)
-    if budget >= _EVOLVING * dim:  # A run that outlasts the learning of a covariance is crawling along a ridge.
-        first, finish = (
-            replace(first, cap=min(first.cap, max(budget // 10, 80 * dim**2))),
-            replace(finish, cap=400 * dim),
-        )
-    return [replace(first, reserve=sweeps), Stage(Lines(_for_workers(8, task)), cap=4 * sweeps), finish]
+    lines, finish = Stage(Lines(_for_workers(8, task)), cap=4 * sweeps), _finish(task, 1e-5)
+    return [replace(first, cap=min(cap, budget), reserve=sweeps), lines, replace(finish, cap=400 * dim)]
 
 
 def _contest(task: Task) -> list[Stage]:
-    """A turn for each family, then the rest for the leader, and what that leaves for small runs."""
+    """A turn for each family, then more for the leader, and what that leaves for small runs."""
     dim, budget, small = task.box.dim, task.max_evals, _small(task)
     large, last = 5 * small if budget >= _GENERATIONS * 5 * small else small, budget // 50
-    small_runs = replace(_runs(small, budget // 60, 0.005, 0.1, abandon=0.1), family=Family.SMALL_RUNS)
-    large_runs = replace(_runs(large, 0, 0.04, 0.15), family=Family.LARGE_RUNS)
-    descents = [Stage(Hopping(), reserve=last, family=Family.DESCENTS, if_leading=True)] * task.gradients
-    turns = [replace(large_runs, cap=max(budget // 10, 1200 * dim)), replace(small_runs, cap=budget // 16)]
-    closing = _runs(small, _ENDLESS, 0.005, 0.2, 0.5, abandon=0.1)
-    if budget < _EVOLVING * dim:
-        return [*descents, *turns, closing]
-    # In many dimensions two short runs would both end before they had converged.
-    share = min(max(500 * dim**2, budget // 2), 4 * budget // 5) if budget >= 4 * _EVOLVING * dim else budget // 5
+
+    def small_runs(patience: float, cap: int) -> Stage:
+        return replace(_runs(small, patience, 0.005, 0.1, abandon=0.1), cap=cap, family=Family.SMALL_RUNS)
+
+    def leading(stage: Stage, family: Family) -> Stage:
+        return replace(stage, reserve=last, family=family, if_leading=True)
+
+    large_run = replace(_runs(large, 0, 0.04, 0.15), cap=max(budget // 10, 1200 * dim), family=Family.LARGE_RUNS)
+    descents = [leading(Stage(Hopping()), Family.DESCENTS)] * task.gradients
+    valley = leading(_finish(task, 1e-3), Family.FIRST_RUN)
+    funnel = leading(_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6), Family.LARGE_RUNS)
+    closing = _runs(small, _ENDLESS, 0.005, 0.2, revisit=0.2, abandon=0.1)
+    if not _evolves(task):
+        turns, third = [large_run, small_runs(0.15 * budget, budget // 3)], budget // 3
+        if budget < _AMPLE * dim:
+            return [*descents, valley, *turns, closing]
+        return [valley, *turns, *descents, replace(funnel, cap=third), replace(_finish(task, 1e-3), cap=third), closing]
     batch = _for_workers(32, task)
-    first = Stage(
-        LSRTDE(_members(min(share, budget / 2) / 250, dim), batch_size=batch),
-        share,
-        last,
-        afresh=True,
-        family=Family.EVOLUTION,
-    )
+    share = min(max(500 * dim**2, budget // 2), 4 * budget // 5)  # In many dimensions one long run beats two.
+    first = LSRTDE(_members(budget / 500, dim), batch_size=batch)
     # A second kind, which changes fewer variables at a time, is worth its compilation only in a long search.
-    second = LSHADE(_members(share / 700, dim), batch_size=batch) if budget >= 7 * _EVOLVING * dim else first.method
-    more = [
-        replace(_finish(task, 1e-3), family=Family.FIRST_RUN),
-        replace(small_runs, method=replace(small_runs.method, restart_patience=_ENDLESS)),  # type: ignore[type-var]
-        replace(large_runs, method=_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6).method),
-    ]
-    leaders = [*descents, *(replace(stage, reserve=last, if_leading=True) for stage in more)]
-    return [*turns, first, *leaders, replace(first, method=second, cap=budget), _finish(task, 1e-3), closing]
+    second = LSHADE(_members(budget / 1400, dim), batch_size=batch) if budget >= 14_000 * dim else first
+    evolution = Stage(first, cap=share, reserve=last, afresh=True, family=Family.EVOLUTION)
+    turns = [large_run, small_runs(budget // 60, budget // 16), evolution]
+    leaders = [*descents, valley, leading(small_runs(_ENDLESS, budget), Family.SMALL_RUNS), funnel]
+    return [*turns, *leaders, replace(evolution, method=second, cap=budget), _finish(task, 1e-3), closing]
+
+
+def _evolves(task: Task) -> bool:
+    return task.max_evals >= _EVOLVING * task.box.dim
 
 
 def _in_narrow_regions(task: Task) -> list[Stage]:
@@ -131,7 +131,7 @@ def _in_narrow_regions(task: Task) -> list[Stage]:
         *_first_run(task),
         evolution,
         _finish(task, 1e-3),
-        *_contest(replace(task, gradients=False, max_evals=budget // 2)),
+        *_contest(replace(task, gradients=False)),
     ]
 
 
@@ -188,7 +188,7 @@ def _small(task: Task) -> int:
 
 def _members(wanted: float, dim: int) -> int:
     """The nearest of a few sizes, so that like budgets share a program."""
-    return max(min((each * dim for each in (3, 6, 12, 20, 40)), key=lambda size: abs(size - wanted)), 16)
+    return max(min((each * dim for each in (6, 12, 20, 40)), key=lambda size: abs(size - wanted)), 16)
 
 
 def _for_workers(particles: int, task: Task) -> int:
