@@ -196,7 +196,7 @@ def _by_slot(slots: Sequence[Slot], tree: Any) -> list[Any]:
     cuts, (leaves, structure) = list(itertools.accumulate(slot.size for slot in slots[:-1])), jax.tree.flatten(tree)
     # The gradient of one split is one array, where that of each slice would be as long as the whole point.
     parts = (library_for(leaf).split(leaf, cuts, axis=-1) for leaf in leaves)
-    return [structure.unflatten(own) for own in zip(*parts, strict=True)]
+    return [jax.tree.unflatten(structure, own) for own in zip(*parts, strict=True)]
 
 
 def _side_by_side(arrays: Sequence[Any]) -> Any:
