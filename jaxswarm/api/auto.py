@@ -8,7 +8,7 @@ import enum
 from dataclasses import replace
 
 from jaxswarm.api.large import LARGE, large_stages
-from jaxswarm.api.task import Task
+from jaxswarm.api.task import ENDLESS, Task
 from jaxswarm.engine.job import Stage
 from jaxswarm.gradients.hopping import Hopping
 from jaxswarm.gradients.sqp import SQP
@@ -27,14 +27,12 @@ _GENERATIONS = 300  # A population is used only if the budget holds this many of
 _AMPLE = 2000  # Evaluations per dimension from which descents leave room for the other families,
 _EVOLVING = 8000  # and from which a shrinking population has time to converge.
 _FEWEST_GENERATIONS = 15
-_ENDLESS = 1e30
 _JUMPS = 24  # Descents of SQP in a row that may gain nothing.
 
 
 class Family(enum.IntEnum):
-    """Stages that suit one kind of landscape."""
+    """Stages that suit one kind of landscape. All others have the number 0."""
 
-    NONE = 0
     DESCENTS = 1  # Smooth, with many basins.
     FIRST_RUN = 2  # One valley.
     SMALL_RUNS = 3  # Basins with no overall pattern.
@@ -56,7 +54,7 @@ def auto_stages(task: Task) -> list[Stage]:
         descents = Hopping(patience=min(600 * box.dim, budget // 4) if budget < _AMPLE * box.dim else 400 * box.dim)
         stages += [Stage(descents, cap=budget // 3, family=Family.DESCENTS)]
     if box.dim > LARGE:
-        return stages + large_stages(box, budget, task.guesses)
+        return stages + large_stages(task)
     return stages + _first_run(task) + _contest(task)
 
 
@@ -73,7 +71,7 @@ def with_local_steps(stages: list[Stage], sqp: SQP, task: Task) -> list[Stage]:
 
 def _first_run(task: Task) -> list[Stage]:
     """One run of CMA-ES. Then, if the budget has room, line searches along the axes and a run to finish them."""
-    step, dim, budget = _first_step(task), task.box.dim, task.max_evals
+    step, dim, budget = task.first_step, task.box.dim, task.max_evals
     first = replace(_runs(_small(task), 0, step, step, warm=True), family=Family.FIRST_RUN)
     if task.constrained:
         return [replace(first, cap=budget // 4)]
@@ -100,8 +98,8 @@ def _contest(task: Task) -> list[Stage]:
     large_run = replace(_runs(large, 0, 0.04, 0.15), cap=max(budget // 10, 1200 * dim), family=Family.LARGE_RUNS)
     descents = [leading(Stage(Hopping()), Family.DESCENTS)] * task.gradients
     valley = leading(_finish(task, 1e-3), Family.FIRST_RUN)
-    funnel = leading(_runs(large, _ENDLESS, 0.01, 0.15, revisit=0.6), Family.LARGE_RUNS)
-    closing = _runs(small, _ENDLESS, 0.005, 0.2, revisit=0.2, abandon=0.1)
+    funnel = leading(_runs(large, ENDLESS, 0.01, 0.15, revisit=0.6), Family.LARGE_RUNS)
+    closing = _runs(small, ENDLESS, 0.005, 0.2, revisit=0.2, abandon=0.1)
     if not _evolves(task):
         turns, third = [large_run, small_runs(0.15 * budget, budget // 3)], budget // 3
         if budget < _AMPLE * dim:
@@ -114,7 +112,7 @@ def _contest(task: Task) -> list[Stage]:
     second = LSHADE(_members(budget / 1400, dim), batch_size=batch) if budget >= 14_000 * dim else first
     evolution = Stage(first, cap=share, reserve=last, afresh=True, family=Family.EVOLUTION)
     turns = [large_run, small_runs(budget // 60, budget // 16), evolution]
-    leaders = [*descents, valley, leading(small_runs(_ENDLESS, budget), Family.SMALL_RUNS), funnel]
+    leaders = [*descents, valley, leading(small_runs(ENDLESS, budget), Family.SMALL_RUNS), funnel]
     return [*turns, *leaders, replace(evolution, method=second, cap=budget), _finish(task, 1e-3), closing]
 
 
@@ -123,16 +121,14 @@ def _evolves(task: Task) -> bool:
 
 
 def _in_narrow_regions(task: Task) -> list[Stage]:
-    """Classic differential evolution suits constraints and whole numbers."""
+    return [*_first_run(task), _classic_evolution(task), _finish(task, 1e-3), *_contest(replace(task, gradients=False))]
+
+
+def _classic_evolution(task: Task) -> Stage:
+    """It suits constraints and whole numbers."""
     budget = task.max_evals
     members = _for_workers(50 if budget >= 10_000 else 20 if budget >= 1000 else 8, task)
-    evolution = Stage(DE(particles=members), cap=budget // (2 if task.constrained else 4))
-    return [
-        *_first_run(task),
-        evolution,
-        _finish(task, 1e-3),
-        *_contest(replace(task, gradients=False)),
-    ]
+    return Stage(DE(particles=members), cap=budget // (2 if task.constrained else 4))
 
 
 def _with_orders(task: Task) -> list[Stage]:
@@ -140,13 +136,14 @@ def _with_orders(task: Task) -> list[Stage]:
     annealing, budget = Reorder(task.orders, _for_workers(8, task)), task.max_evals
     if sum(length for _, length in task.orders) == task.box.dim:
         return [Stage(annealing, cap=budget // 4), Stage(annealing, cap=budget // 4), Stage(annealing)]
-    first, *rest = _in_narrow_regions(replace(task, max_evals=budget // 2))[: 2 if task.constrained else 1]
+    half = replace(task, max_evals=budget // 2)
+    first, evolution = _first_run(half)[0], [_classic_evolution(half)] if task.constrained else []
     turn = [Stage(annealing, cap=budget // 8), replace(_finish(task, 0.02), cap=budget // 12)]
     return [
         replace(first, cap=budget // 8, reserve=0),
-        *rest,
+        *evolution,
         *turn * 3,
-        _runs(_small(task), _ENDLESS, 0.001, 0.1, 0.8, True),
+        _runs(_small(task), ENDLESS, 0.001, 0.1, 0.8, True),
     ]
 
 
@@ -155,9 +152,9 @@ def _under_noise(task: Task) -> list[Stage]:
     small, dim, budget = _small(task), task.box.dim, task.max_evals
     particles = 2 * small if budget >= 300 * dim else small
     if budget < 1000 * dim:
-        step = min(_first_step(task), 2 / dim**0.5)  # Long steps in many dimensions would lose the start.
+        step = min(task.first_step, 2 / dim**0.5)  # Long steps in many dimensions would lose the start.
         return [Stage(AveragingCMA(particles, step), shares_key=True)]
-    restarts = replace(_runs(4 * small, _ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * budget))
+    restarts = replace(_runs(4 * small, ENDLESS, 0.1, 0.2, 0.5, True, 0), cap=int(0.3 * budget))
     return [restarts, Stage(AveragingCMA(particles, 0.03), shares_key=True)]
 
 
@@ -175,11 +172,6 @@ def _runs(
     abandon: float = 0.03,
 ) -> Stage:
     return Stage(CMA(particles, 0, (shortest, longest), patience, float(warm), revisit, abandon))
-
-
-def _first_step(task: Task) -> float:
-    """A guess inside a box is worth staying near. With open ends the box is itself laid around the guess."""
-    return 0.05 if task.guesses and task.box.home is None else 0.2
 
 
 def _small(task: Task) -> int:

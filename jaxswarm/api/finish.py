@@ -22,9 +22,9 @@ from jaxswarm.problems.objective import Objective
 from jaxswarm.problems.source import Source
 
 _POLISHES: dict[str, Method | str] = {"auto": "auto", "lbfgs": Polish(), "sqp": SQP()}
-_HOPPING_SHARE = 0.05
-_BLIND_SHARE = 0.03  # Gradients know nothing of constraints or of whole numbers.
-_POLISH_SHARE = 0.1
+_HOPPING_PERCENT = 5
+_BLIND_PERCENT = 3  # Gradients know nothing of constraints or of whole numbers.
+_POLISH_PERCENT = 10
 _MEASURED_SHARE, _MOST_MEASURED = 0.08, 20_000
 _FEWEST_STEPS = 30  # That a descent of SQP should be able to take.
 _NO_FINITE_GRADIENT = "every gradient of the objective held a NaN"
@@ -79,35 +79,36 @@ def with_gradient_stages(
 ) -> list[Stage]:
     """Add hopping, a named polish or both, and make the stages before them leave their shares of the budget."""
     if hops := task.gradients:
-        share = _BLIND_SHARE if task.constrained or task.box.discrete is not None else _HOPPING_SHARE
-        stages = _followed_by(stages, Stage(Hopping(rng=rng or "hash")), share, task)
+        percent = _BLIND_PERCENT if task.constrained or task.box.discrete is not None else _HOPPING_PERCENT
+        stages = _followed_by(stages, Stage(Hopping(rng=rng or "hash")), _part(percent, task), task)
     if polish is not None and not (hops and type(polish) is Polish):  # Hopping polishes by L-BFGS as it goes.
-        return _followed_by(stages, Stage(polish, finishing=True, takes_population=not hops), _POLISH_SHARE, task)
+        last = Stage(polish, finishing=True, takes_population=not hops)
+        return _followed_by(stages, last, _part(_POLISH_PERCENT, task), task)
     if hops and patient:  # Hopping is a search, which patience ends. The best point is still to be polished.
-        return _followed_by(stages, Stage(Polish(starts=1), finishing=True), _BLIND_SHARE, task)
+        return _followed_by(stages, Stage(Polish(starts=1), finishing=True), _part(_BLIND_PERCENT, task), task)
     return stages
 
 
 def with_sqp_stages(stages: list[Stage], task: Task, sqp: SQP, auto: bool, polish: Method | None) -> list[Stage]:
     """End with SQP, and for "auto" also use it early and often. Another polish that was named comes last of all."""
+    polishing = _part(_POLISH_PERCENT, task)
     if auto:
         sqp = replace(sqp, starts=1)
         stages = with_local_steps(stages, sqp, task)
-    elif task.max_evals * _POLISH_SHARE < _FEWEST_STEPS * sqp.batch:
+    elif polishing < _FEWEST_STEPS * sqp.batch:
         sqp = replace(sqp, starts=1)
     last = Stage(sqp, finishing=True, takes_population=not auto)
-    share = min(_POLISH_SHARE, _FEWEST_STEPS * (10 + task.box.dim) * sqp.batch / task.max_evals)
-    stages = _followed_by(stages, last, share, task)
+    stages = _followed_by(stages, last, min(polishing, _FEWEST_STEPS * (10 + task.box.dim) * sqp.batch), task)
     if polish is None or isinstance(polish, SQP):
         return stages
-    return _followed_by(stages, Stage(polish, finishing=True), _POLISH_SHARE, task)
+    return _followed_by(stages, Stage(polish, finishing=True), polishing, task)
 
 
 def with_measurement(stages: list[Stage], task: Task, keys: str | None) -> list[Stage]:
     """Under noise, end by choosing a point and measuring it. `keys` is "shared" or "independent", or else None."""
     count = measuring_budget(task.max_evals)
     last = Stage(Recommend(), cap=count, finishing=True, takes_population=True, shares_key=True, measures=True)
-    stages = _followed_by(stages, last, count / task.max_evals, task)
+    stages = _followed_by(stages, last, count, task)
     return stages if keys is None else [replace(stage, shares_key=keys == "shared") for stage in stages]
 
 
@@ -117,7 +118,7 @@ def measuring_budget(max_evals: int) -> int:
 
 def with_recheck(stages: list[Stage], task: Task) -> list[Stage]:
     """Keep one evaluation, to see whether a host objective gives its best value again."""
-    return _followed_by(stages, Stage(Recheck(), cap=1, finishing=True, measures=True), 1 / task.max_evals, task)
+    return _followed_by(stages, Stage(Recheck(), cap=1, finishing=True, measures=True), 1, task)
 
 
 def with_gradients_checked(result: Result, ledger: Ledger, needed_by: str | None) -> Result:
@@ -140,9 +141,13 @@ def _differentiated(source: Source | HostObjective, objective: Objective | None,
         raise NoGradientError(needed_by, f"JAX cannot differentiate the objective ({cause})") from error
 
 
-def _followed_by(stages: list[Stage], last: Stage, share: float, task: Task) -> list[Stage]:
+def _part(percent: int, task: Task) -> int:
+    return task.max_evals * percent // 100
+
+
+def _followed_by(stages: list[Stage], last: Stage, evaluations: int, task: Task) -> list[Stage]:
     spare = task.max_evals - stages[0].reserve - least_budget(stages[0], task.guesses)
-    reserve = max(min(int(share * task.max_evals + 1e-6), spare), 0)
+    reserve = max(min(evaluations, spare), 0)
     return [*(replace(stage, reserve=stage.reserve + reserve) for stage in stages), last]
 
 

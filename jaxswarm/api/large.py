@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from jaxswarm.core.box import Box
+from jaxswarm.api.task import ENDLESS, Task
 from jaxswarm.engine.job import Stage
 from jaxswarm.methods.cma.method import CMA
 from jaxswarm.methods.groups.method import GroupedCMA
@@ -12,13 +12,12 @@ LARGE = 100  # A problem with more dimensions is large.
 
 _PROBING = 50  # Evaluations per dimension from which probes pay. They take 2 to about 50.
 _SWEEPS = 200  # Evaluations per dimension for about two sweeps of line searches.
-_ENDLESS = 1e30
 
 
-def large_stages(box: Box, max_evals: int, guesses: int) -> list[Stage]:
+def large_stages(task: Task) -> list[Stage]:
     """The whole search, for real variables without constraints or noise. It takes at most three programs."""
-    step = 0.05 if guesses and box.home is None else 0.2  # Without bounds a guess only marks the centre.
-    restarts = Stage(_limited((0.005, 0.2), _ENDLESS))
+    box, max_evals, step = task.box, task.max_evals, task.first_step
+    restarts = Stage(_limited((0.005, 0.2), ENDLESS))
     if max_evals < _PROBING * box.dim:
         return [Stage(_limited((step, step), 0)), restarts]
     first, rounds = Stage(GroupedCMA(step_size=step, patience=0)), Stage(GroupedCMA())

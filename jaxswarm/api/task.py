@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from jaxswarm.core.box import Box
 
+ENDLESS = 1e30  # A patience that never runs out.
+
 
 @dataclass(frozen=True)
 class Task:
@@ -24,3 +26,8 @@ class Task:
     gradients: bool = False
     workers: int = 1
     orders: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def first_step(self) -> float:
+        """A guess inside a box is worth staying near. With open ends the box is itself laid around the guess."""
+        return 0.05 if self.guesses and self.box.home is None else 0.2
